@@ -1,0 +1,23 @@
+"""Errors that name their file."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+
+class FileError(ValueError):
+    """A file cannot be read; the message names it and the cause."""
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Name `path` in whatever goes wrong inside. Decoders raise nearly any type on a corrupt file."""
+    try:
+        yield
+    except (FileError, FileNotFoundError, ImportError):
+        raise
+    except Exception as error:
+        cause = " ".join(str(error).split())
+        if type(error) is not ValueError:
+            cause = f"it is corrupt, truncated or of another format ({type(error).__name__}: {cause})"
+        raise FileError(f"cannot read {path}: {cause}") from error

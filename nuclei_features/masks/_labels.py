@@ -1,0 +1,140 @@
+"""From a label image to masks."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from .._jit import kernel
+from ._masks import Masks
+
+KINDS = ("binary", "instances", "classes")
+MAX_GAP = 100
+
+
+def masks_from_labels(
+    strips: Iterable[np.ndarray], kind: str | None = None, *, trust_ids: bool = False
+) -> tuple[Masks, np.ndarray | None]:
+    """Find the nuclei of a label image, given as full-width strips from the top down.
+
+    Returns the masks and, if `kind` is "classes", the class of each. Unless `trust_ids`, one id on patches
+    that lie far apart is an error.
+    """
+    if kind is not None and kind not in KINDS:
+        raise ValueError(f"kind is {kind!r}, but must be None or one of {KINDS}")
+    found, top = [], 0
+    for strip in strips:
+        strip = _whole_numbers(strip)
+        found.append(_find_runs((strip != 0).view(np.uint8) if kind == "binary" else strip, top))
+        top += len(strip)
+    values, runs = (np.concatenate(part) for part in zip(*found, strict=True))
+    del found
+    if kind is None:
+        kind = "binary" if (values == 1).all() or (values == 255).all() else "instances"
+    patches = _connect(values, runs)
+    if kind == "instances":
+        if not trust_ids:
+            _refuse_scattered_ids(values, runs, patches)
+        return Masks.from_runs(values, runs), None
+    masks = Masks.from_runs(patches + 1, runs)
+    if kind == "binary":
+        return masks, None
+    classes = np.empty(len(masks), np.int64)
+    classes[patches] = values
+    return masks, classes
+
+
+def _whole_numbers(labels: np.ndarray) -> np.ndarray:
+    """Check the values, and narrow the dtypes to two so that few kernels get compiled."""
+    if labels.dtype.kind not in "biuf":
+        raise ValueError(f"labels has dtype {labels.dtype}; pass booleans or whole numbers")
+    if labels.dtype.kind == "f":
+        broken = ~np.isfinite(labels) | (labels != np.floor(labels))
+        if broken.any():
+            raise ValueError(
+                f"labels holds {labels[broken][0]}, which is not a whole number: it was probably "
+                "interpolated; resize label images with nearest-neighbour interpolation"
+            )
+    if labels.min(initial=0) < 0:
+        raise ValueError(f"labels holds {labels.min()}; use 0 for background and positive ids for nuclei")
+    return np.ascontiguousarray(labels, np.uint8 if labels.dtype.itemsize == 1 else np.int64)
+
+
+@kernel
+def _find_runs(labels: np.ndarray, top: int) -> tuple[np.ndarray, np.ndarray]:
+    height, width = labels.shape
+    count = 0
+    for y in range(height):
+        for x in range(width):
+            count += labels[y, x] != 0 and (x == 0 or labels[y, x] != labels[y, x - 1])
+    values, runs = np.empty(count, np.int64), np.empty((count, 3), np.int32)
+    i = -1
+    for y in range(height):
+        for x in range(width):
+            if labels[y, x] != 0:
+                if x == 0 or labels[y, x] != labels[y, x - 1]:
+                    i += 1
+                    values[i], runs[i, 0], runs[i, 1] = labels[y, x], top + y, x
+                runs[i, 2] = x + 1
+    return values, runs
+
+
+@kernel
+def _root(parents: np.ndarray, i: int) -> int:
+    while parents[i] != i:
+        parents[i] = parents[parents[i]]
+        i = parents[i]
+    return i
+
+
+@kernel
+def _connect(values: np.ndarray, runs: np.ndarray) -> np.ndarray:
+    """Number the 8-connected patches of equal value from 0, in raster order, and give each run's patch."""
+    parents = np.arange(len(runs)).astype(np.int32)
+    above = 0
+    for i in range(len(runs)):
+        y = runs[i, 0]
+        while runs[above, 0] < y - 1 or (runs[above, 0] == y - 1 and runs[above, 2] < runs[i, 1]):
+            above += 1
+        j = above
+        while runs[j, 0] == y - 1 and runs[j, 1] <= runs[i, 2]:
+            if values[j] == values[i]:
+                a, b = _root(parents, i), _root(parents, j)
+                parents[max(a, b)] = min(a, b)
+            j += 1
+    patches, count = np.empty(len(runs), np.int32), 0
+    for i in range(len(runs)):
+        if parents[i] == i:
+            patches[i] = count
+            count += 1
+        else:
+            patches[i] = patches[parents[i]]
+    return patches
+
+
+@kernel
+def _patch_boxes(values: np.ndarray, runs: np.ndarray, patches: np.ndarray) -> np.ndarray:
+    """Each patch's top, left, bottom, right and value."""
+    boxes = np.zeros((patches.max() + 1, 5), np.int64)
+    for i in range(len(runs)):
+        box = boxes[patches[i]]
+        if box[4] == 0:
+            box[0], box[1], box[4] = runs[i, 0], runs[i, 1], values[i]
+        box[1], box[2], box[3] = min(box[1], runs[i, 1]), runs[i, 0] + 1, max(box[3], runs[i, 2])
+    return boxes
+
+
+def _refuse_scattered_ids(values: np.ndarray, runs: np.ndarray, patches: np.ndarray) -> None:
+    if not len(runs):
+        return
+    boxes = _patch_boxes(values, runs, patches)
+    ids, owners = np.unique(boxes[:, 4], return_inverse=True)
+    last_start, first_end = np.zeros((len(ids), 2), np.int64), np.full((len(ids), 2), 2**31)
+    np.maximum.at(last_start, owners, boxes[:, :2])
+    np.minimum.at(first_end, owners, boxes[:, 2:4])
+    gaps = (last_start - first_end).max(axis=1)
+    if gaps.max() > MAX_GAP:
+        raise ValueError(
+            f"id {ids[gaps.argmax()]} lies on patches {gaps.max()} px apart. Either the ids wrapped around "
+            "(save them with more bits), or this is a class map; in both cases kind='classes' makes each "
+            "connected patch a nucleus of its own"
+        )

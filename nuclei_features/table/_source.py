@@ -1,0 +1,115 @@
+"""Sources: an image's pixels, all its masks and its pixel size."""
+
+import math
+from abc import ABC, abstractmethod
+from functools import cached_property
+from numbers import Real
+from pathlib import Path
+
+import numpy as np
+
+from .._cache import cached
+from .._digest import digest
+from ..files.errors import FileError, reading
+from ..files.fingerprint import fingerprint
+from ..files.formats import read_segmentation
+from ..files.images import open_image
+from ..files.pixels import ArrayPixels, Pixels, read_rgb
+from ..files.segmentation import Segmentation
+from ..masks import Masks
+
+
+class Source(ABC):
+    """Immutable, and equal to any source with the same content key."""
+
+    def __init__(self, name: str, shape: tuple[int, ...], mpp: float | None, *content: object) -> None:
+        self.name, self.shape, self.mpp = name, (int(shape[0]), int(shape[1])), check_mpp(mpp)
+        self._content = content
+
+    @cached_property
+    def key(self) -> str:
+        return digest(self.name, self.mpp, *self._content)
+
+    @property
+    @abstractmethod
+    def masks(self) -> Masks:
+        """All the nuclei of the image, in id order."""
+
+    @abstractmethod
+    def read(self, top: int, left: int, bottom: int, right: int) -> np.ndarray:
+        """A region as 8-bit RGB, mirrored beyond the image's edge. Do not write to it."""
+
+    def __getstate__(self) -> dict[str, object]:
+        return vars(self) | {"key": self.key}
+
+    def __eq__(self, other: object) -> bool:
+        return self is other or (isinstance(other, Source) and self.name == other.name and self.key == other.key)
+
+    def __hash__(self) -> int:
+        return hash(self.name)  # so that pixels are hashed only if two sources share a name
+
+    def __repr__(self) -> str:
+        return f"<source {self.name!r}>"
+
+
+def check_mpp(mpp: float | None) -> float | None:
+    if mpp is not None and not (isinstance(mpp, Real) and 0 < mpp < math.inf):
+        raise ValueError(f"mpp is {mpp!r}, but must be a positive number of µm per pixel, or None")
+    return None if mpp is None else float(mpp)
+
+
+class ArraySource(Source):
+    """Pixels in memory. It copies them, so that the caller's later edits change nothing."""
+
+    def __init__(self, name: str, image: np.ndarray, masks: Masks, mpp: float | None) -> None:
+        self._pixels, self._masks = ArrayPixels(np.array(image, order="C")), masks
+        super().__init__(name, image.shape, mpp, self._pixels.array, masks.key)
+
+    @property
+    def masks(self) -> Masks:
+        return self._masks
+
+    def read(self, top: int, left: int, bottom: int, right: int) -> np.ndarray:
+        return read_rgb(self._pixels, top, left, bottom, right)
+
+
+class StoredFile:
+    """A path, and what was in the file when it was first read."""
+
+    def __init__(self, path: Path) -> None:
+        self.path, self.fingerprint = path.absolute(), fingerprint(path)
+
+    def unchanged_path(self) -> Path:
+        if fingerprint(self.path) != self.fingerprint:
+            raise FileError(f"{self.path} has changed since its nuclei were read; read them again")
+        return self.path
+
+
+class FileSource(Source):
+    """Two paths. Pixels and masks are loaded on demand, through the bounded cache."""
+
+    def __init__(self, name: str, image: Path, segmentation: Path, mpp: float | None, kind: str | None) -> None:
+        self._image, self._segmentation, self._kind = StoredFile(image), StoredFile(segmentation), kind
+        pixels = self._open()
+        content = self._image.fingerprint, self._segmentation.fingerprint, kind
+        super().__init__(name, pixels.shape, pixels.mpp if mpp is None else mpp, *content)
+
+    def _open(self) -> Pixels:
+        with reading(self._image.path):
+            key = self._image.path, self._image.fingerprint
+            return cached(key, lambda: open_image(self._image.unchanged_path()))
+
+    def segment(self) -> Segmentation:
+        """Parse the segmentation file, and keep its masks in the cache."""
+        with reading(self._segmentation.path):
+            found = read_segmentation(self._segmentation.unchanged_path(), self.shape, self.name, self._kind)
+        cached(self.key, lambda: found.masks)
+        return found
+
+    @property
+    def masks(self) -> Masks:
+        return cached(self.key, lambda: self.segment().masks)
+
+    def read(self, top: int, left: int, bottom: int, right: int) -> np.ndarray:
+        with reading(self._image.path):
+            return read_rgb(self._open(), top, left, bottom, right)
