@@ -1,0 +1,44 @@
+"""The ImageNet ResNet (He et al., 2016)."""
+
+from collections.abc import Sequence
+
+from torch import Tensor, nn
+from torch.nn import functional
+
+from ._blocks import BasicBlock, Bottleneck, stage
+
+MEAN, STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+
+
+class ResNet(nn.Module):
+    """A ResNet without its classifier: from RGB between 0 and 1 to the output of each stage.
+
+    Parameters
+    ----------
+    blocks : sequence of int
+        The number of blocks in each stage; fewer than four stages cut the network short.
+    bottleneck : bool
+        True for ResNet-50 and deeper.
+    """
+
+    def __init__(self, blocks: Sequence[int] = (2, 2, 2, 2), bottleneck: bool = False) -> None:
+        super().__init__()
+        self.config = {"blocks": tuple(blocks), "bottleneck": bottleneck}
+        self.conv1, self.bn1 = nn.Conv2d(3, 64, 7, 2, 3, bias=False), nn.BatchNorm2d(64)
+        self.channels = [(256 if bottleneck else 64) << i for i in range(len(blocks))]
+        self.strides = [4 << i for i in range(len(blocks))]
+        self.reach = 5  # how far, in pixels, a cell of the last stage sees to either side
+        for i, (n_blocks, inputs, outputs) in enumerate(zip(blocks, [64, *self.channels], self.channels, strict=False)):
+            block = Bottleneck if bottleneck else BasicBlock
+            self.add_module(f"layer{i + 1}", stage(block, inputs, outputs, n_blocks, 2 if i else 1))
+            wide_convolutions = n_blocks if bottleneck else 2 * n_blocks
+            self.reach += self.strides[max(i - 1, 0)] + (wide_convolutions - 1) * self.strides[i]
+
+    def forward(self, x: Tensor) -> list[Tensor]:
+        x = (x - x.new_tensor(MEAN)[:, None, None]) / x.new_tensor(STD)[:, None, None]
+        x = functional.max_pool2d(self.bn1(self.conv1(x)), 3, 2, 1).relu_()
+        outputs = []
+        for i in range(len(self.channels)):
+            x = self.get_submodule(f"layer{i + 1}")(x)
+            outputs.append(x)
+        return outputs

@@ -1,0 +1,113 @@
+"""The small ResNet that encodes a nucleus."""
+
+from collections.abc import Sequence
+from numbers import Integral
+
+import torch
+from torch import Tensor, nn
+
+from ._blocks import BasicBlock, convolution_unit, stage
+from ._sdcl import ScaleDependentConv2d
+
+ENCODING = 128
+CONTEXT_WIDTH = 16
+
+
+class SResNet(nn.Module):
+    """From a 32×32 view, with values from 0 to 1, to its encoding. The defaults are the paper's network.
+
+    Call it as ``network(x, sizes, context)``; the last two are needed only by the options that use them.
+
+    Parameters
+    ----------
+    depth : int or three ints, default=(3, 4, 3)
+        Residual blocks in each of the three stages.
+    width : int, default=32
+        Channels of the first stage; each later stage doubles them.
+    in_channels : int, default=3
+    sdcl : bool, default=False
+        Make the first convolution scale-dependent.
+    inject_size : bool, default=False
+        Join the standardised logarithms of `sizes` to the pooled features.
+    context : bool, default=False
+        Add a smaller branch, which sees a second image of `in_channels` channels.
+    kernel_size, stride : int, default=3 and 1
+        Of the first convolution.
+
+    Attributes
+    ----------
+    out_features : int
+        128 where a linear layer joins sizes or context to the pooled features; else ``4 * width``.
+    """
+
+    def __init__(
+        self,
+        depth: int | Sequence[int] = (3, 4, 3),
+        *,
+        width: int = 32,
+        in_channels: int = 3,
+        sdcl: bool = False,
+        inject_size: bool = False,
+        context: bool = False,
+        kernel_size: int = 3,
+        stride: int = 1,
+    ) -> None:
+        super().__init__()
+        blocks = tuple(depth) if isinstance(depth, Sequence) else (depth,) * 3
+        if len(blocks) != 3 or not all(isinstance(n, Integral) and n >= 1 for n in blocks):
+            raise ValueError(f"depth is {depth!r}, but must be a positive integer, or one for each of three stages")
+        self.config = {
+            "depth": blocks,
+            "width": width,
+            "in_channels": in_channels,
+            "sdcl": sdcl,
+            "inject_size": inject_size,
+            "context": context,
+            "kernel_size": kernel_size,
+            "stride": stride,
+        }
+        self.stem: ScaleDependentConv2d | nn.Conv2d
+        if sdcl:
+            self.stem = ScaleDependentConv2d(in_channels, width, kernel_size, stride=stride)
+        else:
+            self.stem = nn.Conv2d(in_channels, width, kernel_size, stride, kernel_size // 2, bias=False)
+        self.stem_norm = nn.BatchNorm2d(width)
+        self.stages = nn.Sequential(
+            stage(BasicBlock, width, width, blocks[0], 1),
+            stage(BasicBlock, width, 2 * width, blocks[1], 2),
+            stage(BasicBlock, 2 * width, 4 * width, blocks[2], 2),
+        )
+        self.size_norm = nn.BatchNorm1d(2, eps=1e-3) if inject_size else None
+        self.context_branch = _context_branch(in_channels) if context else None
+        joined = 4 * width + 2 * inject_size + 4 * CONTEXT_WIDTH * context
+        self.out_features = ENCODING if inject_size or context else joined
+        self.join: nn.Module = nn.Identity()
+        if inject_size or context:
+            self.join = nn.Sequential(nn.Linear(joined, ENCODING), nn.BatchNorm1d(ENCODING), nn.ReLU())
+
+    def forward(self, x: Tensor, sizes: Tensor | None = None, context: Tensor | None = None) -> Tensor:
+        is_scaled = isinstance(self.stem, ScaleDependentConv2d)
+        if sizes is None and (is_scaled or self.size_norm is not None):
+            raise ValueError("sizes is None, but sdcl and inject_size need each nucleus's height and width")
+        if context is None and self.context_branch is not None:
+            raise ValueError("context is None, but this network has a context branch")
+        x = _channels_last(self.stem(x - 0.5, sizes) if is_scaled else self.stem(_channels_last(x) - 0.5))
+        parts = [self.stages(self.stem_norm(x).relu_()).mean(dim=(2, 3))]
+        if self.context_branch is not None and context is not None:
+            parts.append(self.context_branch(_channels_last(context) - 0.5).mean(dim=(2, 3)))
+        if self.size_norm is not None and sizes is not None:
+            parts.append(self.size_norm(sizes.to(x.dtype).log()))
+        return self.join(torch.cat(parts, dim=1))
+
+
+def _channels_last(x: Tensor) -> Tensor:
+    return x.contiguous(memory_format=torch.channels_last)
+
+
+def _context_branch(in_channels: int) -> nn.Sequential:
+    return nn.Sequential(
+        convolution_unit(in_channels, CONTEXT_WIDTH, stride=2),
+        convolution_unit(CONTEXT_WIDTH, 2 * CONTEXT_WIDTH, stride=2),
+        convolution_unit(2 * CONTEXT_WIDTH, 2 * CONTEXT_WIDTH),
+        convolution_unit(2 * CONTEXT_WIDTH, 4 * CONTEXT_WIDTH, stride=2),
+    )

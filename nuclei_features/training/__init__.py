@@ -1,0 +1,6 @@
+"""Training any network through skorch, for a number of steps or up to a deadline."""
+
+from ._loop import Objective, train
+from ._schedule import Schedule
+
+__all__ = ["Objective", "Schedule", "train"]

@@ -1,0 +1,1 @@
+"""From the table to what an encoder looks at: tiles, windows and augmented views."""
