@@ -1,0 +1,104 @@
+"""The encoder that adds each nucleus's neighbours."""
+
+from collections.abc import Callable, Iterator
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from sklearn.base import clone
+from sklearn.utils import check_scalar
+from sklearn.utils.validation import has_fit_parameter
+
+from ..table import NucleiArray
+from ..views.neighbours import nearest
+from ._base import Chunks, Encoder, numbered
+
+GROUP_SIZE = 50_000
+
+
+class NeighborhoodEncoder(Encoder):
+    """Another encoder's features, followed by their mean over each nucleus's nearest neighbours.
+
+    Neighbours are the other nuclei of the same image, whether or not they are rows of `X`; only those that are
+    needed get encoded. A nucleus that is alone in its image is its own neighbour.
+
+    Parameters
+    ----------
+    encoder : transformer
+        One of our encoders, or a pipeline that starts with one. Wrap it in `FrozenEstimator` to keep its fit.
+    n_neighbors : int, default=10
+    weight : float, default=1.0
+        The factor on the neighbours' mean.
+
+    Attributes
+    ----------
+    encoder_ : the fitted clone of `encoder`
+    """
+
+    def __init__(self, encoder: Any, n_neighbors: int = 10, *, weight: float = 1.0) -> None:
+        self.encoder = encoder
+        self.n_neighbors = n_neighbors
+        self.weight = weight
+
+    def fit(self, X: Any, y: Any = None, *, monitor: Callable[[Self, float], None] | None = None) -> Self:
+        """Fit the inner encoder. If that takes a `monitor`, this one is called in the same way."""
+        self._checked_fit(X, y, monitor=monitor)
+        return self
+
+    def _fit(self, nuclei: NucleiArray, y: Any, monitor: Any = None, **params: Any) -> None:
+        check_scalar(self.n_neighbors, "n_neighbors", Integral, min_val=1)
+        self.encoder_ = clone(self.encoder)
+
+        def relay(_: Any, progress: float) -> None:
+            self._name_features(nuclei)
+            monitor(self, progress)
+
+        if monitor is not None and has_fit_parameter(self.encoder_, "monitor"):
+            params["monitor"] = relay
+        self.encoder_.fit(_as_table(nuclei), y, **params)
+        self._name_features(nuclei)
+
+    def _name_features(self, nuclei: NucleiArray) -> None:
+        try:
+            names = self.encoder_.get_feature_names_out()
+        except AttributeError:
+            names = numbered("feature", self.encoder_.transform(_as_table(nuclei[:1])).shape[1])
+        self.feature_names_out_ = np.array([*names, *(f"neighbors_{name}" for name in names)], object)
+
+    def _encode(self, nuclei: NucleiArray) -> Chunks:
+        for rows, needed, own, means in self._groups(nuclei):
+            features = np.asarray(self.encoder_.transform(_as_table(needed)), np.float32)
+            yield rows, np.hstack([features[own], self.weight * (means @ features)])
+
+    def _groups(self, nuclei: NucleiArray) -> Iterator[tuple[np.ndarray, NucleiArray, np.ndarray, Any]]:
+        """Rows, the nuclei that they need, the rows' own places among those, and the matrix that averages.
+
+        Small images are put together, so that the encoder gets batches worth its while.
+        """
+        parts, count, sources = [], 0, list(nuclei.by_source())
+        for i, (source, rows) in enumerate(sources):
+            positions = nuclei.positions[rows]
+            near = nearest(source.masks.centroids, positions, self.n_neighbors)
+            used = np.zeros(len(source.masks), bool)
+            used[positions] = used[near] = True
+            places, k = np.cumsum(used, dtype=np.int32) - 1, near.shape[1]
+            entries = (np.full(near.size, 1 / k, np.float32), places[near].ravel(), np.arange(len(rows) + 1) * k)
+            means = sparse.csr_array(entries, shape=(len(rows), used.sum()))
+            parts.append((rows, NucleiArray.of(source, np.flatnonzero(used)), count + places[positions], means))
+            count += used.sum()
+            if count >= GROUP_SIZE or i == len(sources) - 1:
+                all_rows, needed, own, blocks = zip(*parts, strict=True)
+                yield (
+                    np.concatenate(all_rows),
+                    NucleiArray._concat_same_type(needed),
+                    np.concatenate(own),
+                    sparse.block_diag(blocks, "csr"),
+                )
+                parts, count = [], 0
+
+
+def _as_table(nuclei: NucleiArray) -> pd.DataFrame:
+    """With the image in the index, where a later step of a pipeline looks for its groups."""
+    return pd.DataFrame({"nucleus": nuclei}, pd.Index(nuclei.image_names(), name="image"))

@@ -1,0 +1,283 @@
+"""What the Barlow Twins, MoCo and supervised encoders share."""
+
+import math
+import time
+import warnings
+from abc import abstractmethod
+from collections.abc import Callable, Iterator
+from functools import partial
+from numbers import Integral, Real
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import torch
+from sklearn.utils import check_scalar
+
+from .._progress import counting
+from .._random import generator
+from .._threads import map_threads
+from ..nn import SResNet
+from ..nn._device import for_inference, infer, resolve_device
+from ..nn._restore import seeded
+from ..table import NucleiArray
+from ..training import Objective, Schedule, train
+from ..views.batches import plain_batches
+from ..views.descriptors import describe
+from ..views.lookalikes import find_lookalikes
+from ..views.render import render
+from ..views.tiles import Tile, iter_tiles, median_size, sample_tiles
+from ..views.windows import MAX_CONTEXT, VIEW_SIZE, Windows, cut_windows
+from ._base import Chunks, Encoder, numbered, unit_length
+from ._recipes import RECIPES, Recipe
+
+Views = dict[str, torch.Tensor]
+
+CALIBRATION_ROWS = 2048
+DESCRIPTOR_WEIGHT = 0.25
+MAX_AUTO_EPOCHS = 40
+
+
+class TrainedEncoder(Encoder):
+    """An `SResNet`, trained on augmented views. A subclass supplies the objective.
+
+    Parameters
+    ----------
+    sdcl : bool
+        Make the first convolution scale-dependent.
+    inject_size : bool
+        Give the network each nucleus's height and width.
+    context : bool or int
+        Also look at a window around the nucleus: True is about 10 nuclei across (14 with labels), or give its
+        side in pixels, at most 512, which is rounded to a multiple of 32.
+    depth : int or three ints
+        Residual blocks in each stage; the paper has (3, 4, 3).
+    width : int
+        Channels of the first stage; the paper has 32.
+    recipe : {"fast", "paper"}
+        "paper" has the paper's RGB samples, augmentations, full-resolution stem and plain Adam.
+    max_epochs : int or None
+        None trains for a fixed number of steps, whatever the amount of data, but for at most 40 epochs.
+    max_samples : int or None
+        The most nuclei to train on; memory grows by about 25 kB for each.
+    max_time : float or None
+        Seconds for the whole `fit`. If the training would take longer, its schedule is compressed to fit.
+    batch_size : int
+    lr, weight_decay : float
+    device : str
+        "auto" takes CUDA when there is one.
+    random_state : int or None
+    verbose : bool
+        Show a progress bar when the work takes more than a moment.
+
+    Attributes
+    ----------
+    network_ : SResNet, on the CPU
+    history_ : DataFrame with the `step`, `seconds` and `loss` of each update
+    context_ : int
+        The side of the context window in pixels, or 0.
+    mpp_ : float or None
+    """
+
+    _prefix: ClassVar[str]
+    _n_views: ClassVar[int] = 2
+    _auto_steps: ClassVar[int] = 500
+    _context_in_nuclei: ClassVar[int] = 10
+    _pairs_lookalikes: ClassVar[bool] = False
+    _is_supervised: ClassVar[bool] = False
+
+    sdcl: bool
+    inject_size: bool
+    context: bool | int
+    depth: int | tuple[int, int, int]
+    width: int
+    recipe: str
+    max_epochs: int | None
+    max_samples: int | None
+    max_time: float | None
+    batch_size: int
+    lr: float
+    weight_decay: float
+    device: str
+    random_state: Any
+    verbose: bool
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        """Continue the subclass's list of parameters with the shared ones."""
+        super().__init_subclass__(**kwargs)
+        if cls.__doc__ and TrainedEncoder.__doc__:
+            cls.__doc__ = cls.__doc__.rstrip() + TrainedEncoder.__doc__.split("----------", 1)[1]
+
+    def _store(self, arguments: dict[str, Any]) -> None:
+        """Keep a constructor's arguments, untouched, under their own names."""
+        for name in self._get_param_names():
+            setattr(self, name, arguments[name])
+
+    @abstractmethod
+    def _objective(self, network: SResNet, targets: np.ndarray) -> Objective:
+        """A module that takes `views`, holding each view of the batch in turn, and the batch's `targets`."""
+
+    def _targets(self, y: Any, n_rows: int) -> np.ndarray:
+        """An integer for each row, for the objective; negative leaves the row out."""
+        return np.arange(n_rows, dtype=np.int32)
+
+    def fit(self, X: Any, y: Any = None, *, monitor: Callable[[Self, float], None] | None = None) -> Self:
+        """Train on a nuclei table, its `nucleus` column, or crops.
+
+        `monitor`, if given, is called after each of the first three quarters of the training with the encoder,
+        which can already `transform`, and the progress. It may raise to stop the fit.
+        """
+        self._checked_fit(X, y, monitor=monitor)
+        return self
+
+    def search_space(self) -> dict[str, Any]:
+        """What `EncoderSearch` varies."""
+        from optuna.distributions import FloatDistribution, IntDistribution
+
+        return {
+            "lr": FloatDistribution(1e-4, 0.1, log=True),
+            "weight_decay": FloatDistribution(1e-6, 1, log=True),
+            "sdcl": [False, True],
+            "inject_size": [False, True],
+            "max_epochs": IntDistribution(1, 20, log=True),
+        }
+
+    @property
+    def _recipe(self) -> Recipe:
+        return RECIPES[self.recipe_]
+
+    def _check_parameters(self) -> None:
+        if self.recipe not in RECIPES:
+            raise ValueError(f"recipe is {self.recipe!r}, but must be one of {tuple(RECIPES)}")
+        check_scalar(self.batch_size, "batch_size", Integral, min_val=2)
+        check_scalar(self.width, "width", Integral, min_val=1)
+        check_scalar(self.context or 0, "context", (Integral, np.bool_), min_val=0, max_val=MAX_CONTEXT)
+        check_scalar(self.lr, "lr", Real, min_val=0, include_boundaries="neither")
+        check_scalar(self.weight_decay, "weight_decay", Real, min_val=0)
+        for name, kind, above in (("max_epochs", Integral, 0), ("max_samples", Integral, 1), ("max_time", Real, 0)):
+            if getattr(self, name) is not None:
+                check_scalar(getattr(self, name), name, kind, min_val=above, include_boundaries="neither")
+
+    def _fit(self, nuclei: NucleiArray, y: Any, monitor: Any = None, **params: Any) -> None:
+        deadline = time.monotonic() + self.max_time if isinstance(self.max_time, Real) else None
+        self._check_parameters()
+        self.recipe_ = self.recipe
+        device, random = resolve_device(self.device), generator(self.random_state)
+        targets = self._targets(y, len(nuclei))
+        if targets.min() < 0:
+            nuclei, targets = nuclei[targets >= 0], targets[targets >= 0]
+        if len(nuclei) < 2:
+            raise ValueError(f"X has 1 nucleus, but {type(self).__name__} needs at least 2 to train")
+        with seeded(int(random.integers(2**63))):
+            self.network_ = SResNet(
+                self.depth,
+                width=self.width,
+                in_channels=self._recipe.channels,
+                sdcl=bool(self.sdcl),
+                inject_size=bool(self.inject_size),
+                context=bool(self.context),
+                stride=self._recipe.stride,
+            )
+            objective = self._objective(self.network_, targets)
+        tiles, windows = self._cut(nuclei, random)
+        rows = np.concatenate([tile.rows for tile in tiles])
+        lookalikes = find_lookalikes(tiles, windows) if self._pairs_lookalikes and self._recipe.lookalikes else None
+
+        batch_size = min(self.batch_size, len(rows))
+        epoch = len(rows) / batch_size
+        steps = epoch * self.max_epochs if self.max_epochs else min(self._auto_steps, epoch * MAX_AUTO_EPOCHS)
+        held = np.sort(random.permutation(len(rows))[:CALIBRATION_ROWS])
+        # Calibrating costs about what training on a third as many views does.
+        closing_steps = len(held) / (3 * self._n_views * batch_size)
+        schedule = Schedule(math.ceil(steps), deadline, self._recipe.one_cycle, closing_steps)
+        checkpoints = [0.75, 0.5, 0.25] * (monitor is not None)
+
+        def on_step() -> None:
+            if checkpoints and checkpoints[-1] <= schedule.progress < 1:
+                self._calibrate(windows, held[::4], device)
+                monitor(self, checkpoints.pop())
+
+        self.history_ = train(
+            objective,
+            self._batches(windows, targets[rows].astype(np.int64), lookalikes, batch_size, random),
+            schedule,
+            lr=self.lr,
+            weight_decay=self.weight_decay,
+            decoupled=self._recipe.one_cycle,
+            device=device,
+            title=type(self).__name__,
+            verbose=self.verbose,
+            on_step=on_step,
+        )
+        self.network_.zero_grad()
+        self.network_.cpu().eval().to(memory_format=torch.contiguous_format)  # type: ignore[call-overload]
+        if self._calibrate(windows, held, device) < 1e-3:
+            warnings.warn(
+                f"{type(self).__name__}'s encoding has collapsed: all nuclei get nearly the same features. "
+                "Check that the images differ, or lower lr and weight_decay",
+                stacklevel=4,
+            )
+
+    def _cut(self, nuclei: NucleiArray, random: np.random.Generator) -> tuple[list[Tile], Windows]:
+        """Choose the context's size; return the tiles to train on, and their windows."""
+        tiles = [tile.kept(MAX_CONTEXT) for tile in sample_tiles(nuclei, self.mpp_, self.max_samples, random)]
+        side: float = self.context or 0
+        if isinstance(side, bool | np.bool_):
+            side = min(self._context_in_nuclei * median_size(tiles), MAX_CONTEXT)
+        self.context_ = VIEW_SIZE * max(round(side / VIEW_SIZE), 1) if side else 0
+        cut = partial(cut_windows, context=self.context_, align=self._recipe.align)
+        return tiles, Windows.concatenate(list(map_threads(cut, tiles, min(torch.get_num_threads(), 4))))
+
+    def _batches(
+        self,
+        windows: Windows,
+        targets: np.ndarray,
+        lookalikes: np.ndarray | None,
+        size: int,
+        random: np.random.Generator,
+    ) -> Iterator[dict[str, Any]]:
+        """Full batches without end; the rows that an epoch leaves over are others each time."""
+        while True:
+            for rows in random.permutation(len(windows))[: len(windows) // size * size].reshape(-1, size):
+                changes = self._recipe.augmentation.draw(self._n_views * size, random)
+                shown = np.tile(rows, self._n_views)
+                if lookalikes is not None:
+                    others = lookalikes[rows, random.integers(lookalikes.shape[1], size=size)]
+                    shown[size:] = np.where(random.random(size) < self._recipe.lookalikes, others, rows)
+                views = self._inputs(render(windows, shown, changes))
+                yield {"views": views, "targets": torch.from_numpy(targets[rows])}
+
+    def _inputs(self, views: Views) -> Views:
+        return {name: view[:, : self._recipe.channels] for name, view in views.items()}
+
+    def _measure(self, network: SResNet, views: Views) -> tuple[np.ndarray, list[str]]:
+        """The network's encoding followed by any descriptors, and the names of those."""
+        encoding = infer(network, **self._inputs(views)).cpu()
+        has_descriptors = self._recipe.descriptors and not self._is_supervised
+        descriptors = describe(views, network.size_norm is not None) if has_descriptors else {}
+        return torch.column_stack([encoding, *descriptors.values()]).numpy(), list(descriptors)
+
+    def _calibrate(self, windows: Windows, rows: np.ndarray, device: torch.device) -> float:
+        """Set the scale of the output from the plain views of some rows; return the encoding's relative spread."""
+        network, n = for_inference(self.network_, device), self.network_.out_features
+        parts = [self._measure(network, render(windows, part)) for part in np.array_split(rows, -(-len(rows) // 64))]
+        raw, names = np.concatenate([values for values, _ in parts]), parts[0][1]
+        self.mean_, deviation = raw.mean(axis=0), raw.std(axis=0)
+        size = np.abs(raw[:, :n]).mean() + 1e-12
+        # The floors keep a nearly constant column from turning rounding noise into a feature.
+        self.scale_ = deviation + np.r_[np.full(n, 0.05 * size), np.full(len(names), 0.005)].astype(np.float32)
+        self.feature_names_out_ = np.array(
+            [*numbered(self._prefix, n), *(f"{self._prefix}_{d}" for d in names)], object
+        )
+        return float(deviation[:n].mean() / size)
+
+    def _encode(self, nuclei: NucleiArray) -> Chunks:
+        device = resolve_device(self.device)
+        network, n = for_inference(self.network_, device), self.network_.out_features
+        size = 128 if device.type == "cpu" else 1024
+        batches = plain_batches(iter_tiles(nuclei, self.mpp_), size, context=self.context_, align=self._recipe.align)
+        with counting(len(nuclei), type(self).__name__, self.verbose) as bar:
+            for rows, views in batches:
+                scaled = (self._measure(network, views)[0] - self.mean_) / self.scale_
+                bar.update(len(rows))
+                descriptors = DESCRIPTOR_WEIGHT * scaled[:, n:].clip(-4, 4)
+                yield rows, np.hstack([unit_length(scaled[:, :n], floor=1), descriptors])
