@@ -1,0 +1,1 @@
+"""Choosing and comparing features and encoders. Import the public names from `nuclei_features`."""

@@ -1,0 +1,132 @@
+"""The paper's table for any encoders."""
+
+import json
+import time
+import warnings
+from numbers import Integral
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.base import clone
+from sklearn.metrics import f1_score, recall_score
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.utils import check_scalar
+
+from .._digest import digest
+from .._labels import encode_labels
+from .._progress import counting
+from ..files.atomic import atomic_write
+from ..table import as_nuclei
+from ._scores import affordable_k, linear_probe
+from ._settings import by_name, describe, describe_data, set_everywhere, values_of
+
+
+def evaluate(
+    encoders: Any,
+    train: pd.DataFrame,
+    test: pd.DataFrame,
+    *,
+    repeats: int = 1,
+    y: str = "type",
+    checkpoint: str | Path | None = None,
+    verbose: bool = True,
+) -> pd.DataFrame:
+    """Fit each encoder on `train`, and score a linear and a kNN classifier of its features on `test`.
+
+    If an encoder fails, or on Ctrl-C, a warning says so and the rest of the table is still returned.
+
+    Parameters
+    ----------
+    encoders : mapping from name to encoder, list, or one encoder
+    train, test : DataFrame
+        Nuclei tables of different images. Rows of `train` without a label still train the encoders.
+    repeats : int, default=1
+        Run `r` adds `r` to each encoder's `random_state`, None counting as 0.
+    y : str, default="type"
+        The column of labels.
+    checkpoint : path, optional
+        A folder that keeps each finished run, so that a later call with the same data and settings skips it.
+    verbose : bool, default=True
+
+    Returns
+    -------
+    DataFrame
+        A row for each encoder. For `linear_` and `knn_`: `accuracy`, `balanced_accuracy` and `macro_f1`, from 0
+        to 1; then `fit_seconds` and `transform_seconds`. Each has its deviation in a `_std` column.
+    """
+    named = by_name(encoders)
+    check_scalar(repeats, "repeats", Integral, min_val=1)
+    for name, table in (("train", train), ("test", test)):
+        if y not in table or table[y].isna().all():
+            raise ValueError(f"{name} has no labels in a column {y!r}; pass the column's name as y=")
+    test = test[test[y].notna()]
+    codes, _ = encode_labels(
+        np.concatenate([train[y].to_numpy(object), test[y].to_numpy(object)]), len(train) + len(test), "evaluate"
+    )
+    train_codes, test_codes = codes[: len(train)], codes[len(train) :]
+    if shared := set(as_nuclei(train).sources) & set(as_nuclei(test).sources):
+        warnings.warn(f"image {shared.pop().name!r} is in both train and test, so scores will read high", stacklevel=2)
+    data = describe_data(as_nuclei(train), train_codes), describe_data(as_nuclei(test), test_codes)
+    k = affordable_k(int((train_codes >= 0).sum()))
+    if checkpoint is not None:
+        Path(checkpoint).mkdir(parents=True, exist_ok=True)
+
+    runs: list[dict[str, Any]] = []
+    errors = []
+    with counting(len(named) * repeats, "evaluate", verbose, "runs") as bar:
+        for repeat, name in ((repeat, name) for repeat in range(repeats) for name in named):
+            bar.set_postfix_str(name, refresh=False)
+            encoder = _reseeded(set_everywhere(clone(named[name]), "verbose", False), repeat)
+            record = checkpoint and Path(checkpoint, f"{digest(data, describe(encoder), repeat)}.json")
+            try:
+                if record and record.exists():
+                    scores = json.loads(record.read_text())
+                else:
+                    scores = _run(encoder, train, train[y], train_codes, test, test_codes, k)
+                    if record:
+                        with atomic_write(record) as temporary:
+                            temporary.write_text(json.dumps(scores))
+                runs.append({"encoder": name, **scores})
+            except KeyboardInterrupt:
+                if not runs:
+                    raise
+                warnings.warn(f"interrupted; the table holds the {len(runs)} finished runs", stacklevel=2)
+                break
+            except Exception as error:
+                errors.append(error)
+                warnings.warn(f"{name} failed: {type(error).__name__}: {error}", stacklevel=2)
+            bar.update()
+    if not runs:
+        raise errors[0]
+    groups = pd.DataFrame(runs).groupby("encoder")
+    table = groups.mean().join(groups.std().add_suffix("_std")).assign(runs=groups.size())
+    return table.reindex(pd.Index(list(named), name="encoder")).fillna({"runs": 0}).astype({"runs": int})
+
+
+def _reseeded(encoder: Any, repeat: int) -> Any:
+    seeds = values_of(encoder, "random_state")
+    return encoder.set_params(
+        **{key: (seed or 0) + repeat for key, seed in seeds.items() if seed is None or isinstance(seed, Integral)}
+    )
+
+
+def _run(
+    encoder: Any, train: Any, labels: pd.Series, codes: np.ndarray, test: Any, truth: np.ndarray, k: int
+) -> dict[str, float]:
+    known, started = codes >= 0, time.monotonic()
+    if known.all():
+        features = encoder.fit_transform(train, labels)
+    else:
+        features = encoder.fit(train, labels).transform(train[known])
+    fitted = time.monotonic()
+    test_features = encoder.transform(test)
+    seconds = {"fit_seconds": fitted - started, "transform_seconds": time.monotonic() - fitted}
+    scores, present = {}, np.unique(truth)
+    for name, probe in (("linear", linear_probe()), ("knn", KNeighborsClassifier(k))):
+        predicted = probe.fit(features, codes[known]).predict(test_features)
+        scores[f"{name}_accuracy"] = float((predicted == truth).mean())
+        scores[f"{name}_balanced_accuracy"] = float(recall_score(truth, predicted, labels=present, average="macro"))
+        scores[f"{name}_macro_f1"] = float(f1_score(truth, predicted, average="macro", zero_division=0))
+    return scores | seconds
