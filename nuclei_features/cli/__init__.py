@@ -1,0 +1,37 @@
+"""The `nuclei-features` command."""
+
+import sys
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+from ._parser import make_parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run a command and return its exit status. Errors and warnings take one line each."""
+    args = make_parser().parse_args(argv)
+    try:
+        from . import _commands  # after parsing, so that --help does not wait for the libraries
+
+        with warnings.catch_warnings():
+            warnings.showwarning = _show_warning
+            return getattr(_commands, args.command)(args)
+    except KeyboardInterrupt:
+        _say("error", "interrupted")
+        return 130
+    except Exception as error:
+        if args.traceback:
+            raise
+        _say("error", str(error) or type(error).__name__)
+        return 1
+
+
+def _show_warning(message: Any, *args: Any, **kwargs: Any) -> None:
+    _say("warning", str(message))
+
+
+def _say(kind: str, message: str) -> None:
+    from tqdm import tqdm
+
+    tqdm.write(f"nuclei-features: {kind}: {' '.join(message.split())}", sys.stderr)

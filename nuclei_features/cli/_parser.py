@@ -1,0 +1,108 @@
+"""The commands and their options. This imports nothing heavy."""
+
+import argparse
+import json
+from pathlib import Path
+from typing import Any, NoReturn
+
+from .. import __version__
+
+ENCODERS = {
+    "manual": "ManualEncoder",
+    "pretrained": "PretrainedEncoder",
+    "bt": "BTEncoder",
+    "moco": "MoCoEncoder",
+    "supervised": "SupervisedEncoder",
+}
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"{self.prog}: error: {message}; see --help\n")
+
+
+def _setting(text: str) -> tuple[str, Any]:
+    name, equals, value = text.partition("=")
+    if not equals:
+        raise argparse.ArgumentTypeError(f"{text!r} is not NAME=VALUE")
+    try:
+        return name, json.loads({"True": "true", "False": "false", "None": "null"}.get(value, value))
+    except ValueError:
+        return name, value
+
+
+def make_parser() -> argparse.ArgumentParser:
+    parser = _Parser(prog="nuclei-features", description="One feature vector per nucleus of H&E images.")
+    parser.add_argument("--version", action="version", version=__version__)
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def command(name: str, summary: str, out: str, *groups: Any) -> Any:
+        sub = commands.add_parser(name, help=summary, description=summary)
+        sub.add_argument("images", type=Path, help="an image or slide, or a folder of them")
+        sub.add_argument("segmentations", type=Path, help="its segmentation, or a folder of them with the same stems")
+        sub.add_argument("--out", type=Path, required=name != "evaluate", help=out)
+        sub.add_argument("--mpp", type=float, help="µm per pixel (default: each image's metadata)")
+        sub.add_argument("--kind", choices=("binary", "instances", "classes"), help="how to read label images")
+        sub.add_argument("--quiet", action="store_true", help="show no progress bars")
+        sub.add_argument("--traceback", action="store_true", help="show where an error came from")
+        for group in groups:
+            group(sub)
+        return sub
+
+    command("encode", "write the features of every nucleus", "a folder for <stem>.parquet", _fitted, _many_slides)
+
+    fit = command("fit", "fit an encoder and save it", "the encoder's file", _labels, _training)
+    fit.add_argument("--encoder", choices=ENCODERS, default="bt", help="default: bt")
+    fit.add_argument("--neighbors", type=int, metavar="N", help="add the mean over each nucleus's N nearest")
+    fit.add_argument("--set", type=_setting, action="append", default=[], metavar="NAME=VALUE", help="e.g. sdcl=true")
+
+    summary = "learn classes from some labels, and give one to every nucleus"
+    classify = command(
+        "classify", summary, "a folder for <stem>.geojson and <stem>.parquet", _fitted, _labels, _many_slides
+    )
+    classify.add_argument("--classifier", choices=("linear", "knn"), default="linear", help="default: linear")
+
+    search = command(
+        "search", "choose an encoder and its settings, and save it", "the encoder's file", _labels, _several, _training
+    )
+    search.add_argument("--trials", type=int, default=20, help="default: 20")
+    search.add_argument("--timeout", type=float, metavar="SECONDS", help="for the whole search")
+    search.add_argument("--storage", help="an SQLite file or a database URL, to resume or share the search")
+
+    evaluate = command(
+        "evaluate", "score encoders on held-out images", "a CSV file for the table", _labels, _several, _training
+    )
+    evaluate.add_argument(
+        "--test", type=Path, nargs=2, metavar=("IMAGES", "SEGMENTATIONS"), help="default: a fifth of the images"
+    )
+    evaluate.add_argument("--repeats", type=int, default=1, help="default: 1")
+    evaluate.add_argument("--checkpoint", type=Path, metavar="FOLDER", help="keep finished runs here, for a rerun")
+
+    command("report", "put pictures of the nuclei and their features on one page", "an HTML file", _fitted, _labels)
+    return parser
+
+
+def _fitted(parser: Any) -> None:
+    parser.add_argument("--encoder", default="manual", help="'manual' (default), or a file from fit or search")
+
+
+def _several(parser: Any) -> None:
+    parser.add_argument(
+        "--encoders", "--encoder", nargs="+", choices=ENCODERS, default=["manual", "bt"], help="default: manual bt"
+    )
+
+
+def _labels(parser: Any) -> None:
+    parser.add_argument(
+        "--labels", type=Path, help="QuPath GeoJSON, a file or a folder (default: the segmentation's types)"
+    )
+
+
+def _training(parser: Any) -> None:
+    parser.add_argument("--max-time", type=float, metavar="SECONDS", help="for each training")
+    parser.add_argument("--seed", type=int, default=0, help="default: 0")
+
+
+def _many_slides(parser: Any) -> None:
+    parser.add_argument("--format", choices=("parquet", "csv"), default="parquet", help="default: parquet")
+    parser.add_argument("--scheduler", metavar="ADDRESS", help="run on this Dask scheduler's workers")

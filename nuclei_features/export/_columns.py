@@ -1,0 +1,42 @@
+"""Lining up a user's values with the rows of a nuclei table."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..table import NucleusDtype, as_nuclei
+
+
+def aligned(nuclei: pd.DataFrame, values: Any, name: str) -> pd.DataFrame:
+    """From the name of a column, a list of names, an array, a mapping of arrays, a Series or a DataFrame.
+
+    Pandas objects are matched on the index, unless theirs is just the row numbers.
+    """
+    names = [values] if isinstance(values, str) else values
+    if isinstance(names, list) and names and all(isinstance(n, str) and n in nuclei.columns for n in names):
+        return nuclei[names].reset_index(drop=True)
+    if isinstance(values, str):
+        raise ValueError(f"{name} is {values!r}, but the table's columns are {list(nuclei.columns)}")
+    frame = pd.DataFrame(values, copy=False)
+    if frame.index.names == nuclei.index.names and not frame.index.equals(nuclei.index) and any(frame.index.names):
+        if not (frame.index.is_unique and nuclei.index.isin(frame.index).all()):
+            raise ValueError(f"the index of {name} does not hold each row of the nuclei table once")
+        frame = frame.reindex(nuclei.index)
+    if len(frame) != len(nuclei):
+        raise ValueError(f"{name} has {len(frame)} rows, but the table has {len(nuclei)}")
+    columns = [f"feature_{column}" if isinstance(column, int) else str(column) for column in frame.columns]
+    frame = frame.copy(deep=False)
+    frame.index, frame.columns = pd.RangeIndex(len(frame)), pd.Index(columns)
+    return frame
+
+
+def keyed(nuclei: pd.DataFrame) -> pd.DataFrame:
+    """`image` and `id`, taken from the nuclei themselves, then the table's other columns."""
+    array = as_nuclei(nuclei)
+    ids = np.empty(len(array), np.int64)
+    for source, rows in array.by_source():
+        ids[rows] = source.masks.ids[array.positions[rows]]
+    kept = [n for n, dtype in nuclei.dtypes.items() if not isinstance(dtype, NucleusDtype) and n not in ("image", "id")]
+    keys = pd.DataFrame({"image": np.asarray(array.image_names(), object), "id": ids})
+    return keys.join(nuclei[kept].reset_index(drop=True))

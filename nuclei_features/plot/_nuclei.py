@@ -1,0 +1,106 @@
+"""Pictures of nuclei."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from .._extras import require
+from ..export._columns import aligned
+from ..masks import trace
+from ..table import as_nuclei
+from ._canvas import add_legend, classes_of, colours, mosaic, new_axes, plain, thumbnails
+
+MAX_POINTS = 20_000
+MAX_SIDE = 1000
+
+
+def gallery(nuclei: pd.DataFrame, by: Any = "type", *, n: int = 12, random_state: int = 0) -> Any:
+    """A row of `n` random nuclei for each class. `by` is a column's name, or values such as clusters."""
+    codes, names = classes_of(nuclei, by)
+    if not names:
+        codes, names = codes + 1, ["all"]
+    random = np.random.default_rng(random_state)
+    chosen = [random.permutation(np.flatnonzero(codes == code))[:n] for code in range(len(names))]
+    filled = np.arange(n) < np.array([len(rows) for rows in chosen])[:, None]
+    figure, axes = new_axes(0.7 * n + 1.6, 0.7 * len(names) + 0.2)
+    cells = np.where(filled, filled.cumsum().reshape(filled.shape) - 1, -1)
+    mosaic(thumbnails(as_nuclei(nuclei)[np.concatenate(chosen)]), cells, axes)
+    axes.set_yticks(range(len(names)), [f"{name}\n{(codes == code).sum():,}" for code, name in enumerate(names)])
+    return figure
+
+
+def embedding(nuclei: pd.DataFrame, features: Any, by: Any = None, *, grid: int = 9, random_state: int = 0) -> Any:
+    """A map of the features, coloured by `by`, with a thumbnail in each occupied cell of a `grid` × `grid` grid.
+
+    Two columns, such as UMAP's, are shown as they are; more are reduced to two principal components.
+    """
+    codes, names = classes_of(nuclei, by)
+    rows = np.random.default_rng(random_state).permutation(len(nuclei))[:MAX_POINTS]
+    points = aligned(nuclei, features, "features").iloc[rows].to_numpy(float)
+    is_reduced = points.shape[1] != 2
+    if is_reduced:
+        points = np.pad(points - points.mean(axis=0), ((0, 0), (0, 1)))
+        points = points @ np.linalg.eigh(points.T @ points)[1][:, :-3:-1]
+    figure, axes = new_axes(8, 8)
+    axes.scatter(*points.T, c=colours(codes[rows]), s=np.clip(4e4 / len(rows), 3, 30), linewidths=0, alpha=0.6)
+    axes.set(xticks=[], yticks=[], xlabel="component 1" * is_reduced, ylabel="component 2" * is_reduced)
+
+    places = (points - points.min(axis=0)) / (np.ptp(points, axis=0) + 1e-9) * grid * 0.9999
+    by_centrality = np.argsort(np.abs(places % 1 - 0.5).max(axis=1))
+    shown = by_centrality[np.unique(places[by_centrality].astype(int), axis=0, return_index=True)[1]]
+    offsetbox = require("matplotlib.offsetbox", "plot")
+    pictures = thumbnails(as_nuclei(nuclei)[rows[shown]])
+    for picture, point, colour in zip(pictures, points[shown], colours(codes[rows[shown]]), strict=True):
+        image = offsetbox.OffsetImage(picture, zoom=290 / grid / len(picture))
+        axes.add_artist(offsetbox.AnnotationBbox(image, point, pad=0.05, bboxprops={"edgecolor": colour, "lw": 2}))
+    add_legend(figure, names)
+    return figure
+
+
+def neighbors(nuclei: pd.DataFrame, features: Any, rows: Any = 0, *, n: int = 10) -> Any:
+    """For each of `rows` (positions in the table), that nucleus and the `n` whose features are nearest."""
+    from sklearn.neighbors import NearestNeighbors
+
+    values, rows, array = (aligned(nuclei, features, "features").to_numpy(), np.atleast_1d(rows), as_nuclei(nuclei))
+    rows, n = np.arange(len(values))[rows], min(n, len(values) - 1)
+    found = NearestNeighbors(n_neighbors=n + 1).fit(values).kneighbors(values[rows], return_distance=False)
+    shown = np.array([[row, *near[near != row][:n]] for row, near in zip(rows, found, strict=True)])
+    figure, axes = new_axes(0.7 * n + 2.3, 0.7 * len(rows) + 0.5)
+    mosaic(thumbnails(array[shown.ravel()]), np.arange(shown.size).reshape(shown.shape), axes)
+    axes.axvline(0.5, color="black")
+    axes.set_xticks(range(n + 1), ["nucleus", *range(1, n + 1)])
+    axes.set_yticks(range(len(rows)), [plain(name) for name in array[rows].image_names()])
+    return figure
+
+
+def outlines(nuclei: pd.DataFrame, by: Any = None, *, image: str | None = None, region: Any = None) -> Any:
+    """Outlines on the tissue, coloured by `by`.
+
+    `image` is by default the one with most rows. `region` is (left, top, right, bottom) in pixels; by default
+    at most 1,000 × 1,000, where the rows are densest.
+    """
+    codes, names = classes_of(nuclei, by)
+    array = as_nuclei(nuclei)
+    candidates = [(source, rows) for source, rows in array.by_source() if image in (None, source.name)]
+    if not candidates:
+        raise ValueError(f"image is {image!r}, but the table has no nuclei of that image")
+    source, rows = max(candidates, key=lambda candidate: len(candidate[1]))
+    masks, positions = source.masks, array.positions[rows]
+    if region is None:
+        cells, counts = np.unique(masks.centroids[positions] // MAX_SIDE, axis=0, return_counts=True)
+        end = np.minimum((cells[counts.argmax()] + 1) * MAX_SIDE, source.shape[::-1])
+        region = *np.maximum(end - MAX_SIDE, 0), *end
+    left, top, right, bottom = map(int, region)
+    boxes = masks.boxes[positions]
+    visible = np.flatnonzero((boxes[:, 2:] > (top, left)).all(axis=1) & (boxes[:, :2] < (bottom, right)).all(axis=1))
+    rings = [(ring, codes[rows[i]]) for i in visible for part in trace(masks, positions[i]) for ring in part]
+
+    figure, axes = new_axes(8, float(np.clip(7.5 * (bottom - top) / (right - left), 2, 12)) + 0.8)
+    axes.imshow(source.read(top, left, bottom, right), extent=(left, right, bottom, top))
+    edges = colours(np.array([code if names else 0 for _, code in rings], int))
+    lines = require("matplotlib.collections", "plot").LineCollection([r for r, _ in rings], colors=edges, lw=1.1)
+    axes.add_collection(lines, autolim=False)
+    axes.set_title(plain(source.name))
+    add_legend(figure, names)
+    return figure
