@@ -1,0 +1,40 @@
+"""What the benchmarks share."""
+
+import argparse
+import resource
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+RESULTS = Path(__file__).parents[1] / "results"
+
+
+def parser(description: str | None) -> argparse.ArgumentParser:
+    found = argparse.ArgumentParser(description=description)
+    found.add_argument("data", type=Path, help="the data set's folder")
+    return found
+
+
+def timed(work: Callable[..., Any], *args: Any, **kwargs: Any) -> tuple[Any, float]:
+    started = time.perf_counter()
+    return work(*args, **kwargs), time.perf_counter() - started
+
+
+def best_times(rivals: dict[str, Callable[[], Any]], rounds: int) -> dict[str, float]:
+    """The least time of each, taking turns so that all meet the same machine."""
+    times = [{name: timed(work)[1] for name, work in rivals.items()} for _ in range(rounds)]
+    return {name: min(found[name] for found in times) for name in rivals}
+
+
+def peak_gib() -> float:
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
+
+
+def report(name: str, value: float, *, at_least: float | None = None, at_most: float | None = None) -> None:
+    verdict = ""
+    if at_least is not None:
+        verdict = f"  (target {at_least:g} or more: {'met' if value >= at_least else 'MISSED'})"
+    if at_most is not None:
+        verdict = f"  (target {at_most:g} or less: {'met' if value <= at_most else 'MISSED'})"
+    print(f"{name}: {value:,.2f}{verdict}", flush=True)

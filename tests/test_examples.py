@@ -1,0 +1,21 @@
+import re
+import runpy
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+
+
+@pytest.mark.parametrize("path", sorted((ROOT / "examples").glob("*.py")), ids=lambda path: path.stem)
+def test_example(path, monkeypatch, capsys):
+    monkeypatch.setattr("sys.argv", [str(path)])
+    runpy.run_path(str(path))
+    assert float(capsys.readouterr().out.rsplit("accuracy: ", 1)[1]) > 0.8
+
+
+def test_demo(monkeypatch, capsys):
+    monkeypatch.setattr("sys.argv", ["demo"])
+    runpy.run_module("nuclei_features.demo", run_name="__main__")
+    output = capsys.readouterr().out
+    assert "synthetic" in output and float(re.search(r"accuracy: ([\d.]+)%", output)[1]) > 80

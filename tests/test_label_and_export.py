@@ -1,0 +1,93 @@
+import json
+
+import anndata
+import numpy as np
+import pandas as pd
+import pytest
+
+import nuclei_features as nf
+
+from .helpers import box, feature, raw, write_features
+
+
+@pytest.fixture
+def table(image, squares):
+    """Ids 2, 7 and 300, at 20 to 26, 4 to 8 and 40 to 48 on both axes."""
+    return nf.extract_nuclei(image, squares, name="007", types={2: "=1+1", 7: None, 300: "b"})
+
+
+def point(label, *at):
+    return feature({"type": "MultiPoint", "coordinates": [[a, a] for a in at]}, label, "annotation")
+
+
+def region(label, first, last):
+    return feature(box(first, first, last, last), label, "annotation")
+
+
+@pytest.mark.parametrize(
+    ("features", "expected", "warning"),
+    [
+        ([point("a", 5, 49)], "-aa", None),
+        ([feature(box(0, 0, 30, 30), "c", "cell", nucleusGeometry=box(20, 20, 26, 26))], "c--", None),
+        ([region("r", 0, 30), point("a", 5)], "ra-", None),
+        ([region("inner", 0, 10), region("outer", 0, 64), region(None, 0, 64)], "oio", None),
+        ([region("a", 0, 30), region("b", 15, 64)], "-ab", r"1 nuclei have conflicting.*\(22, 22\)"),
+        ([point("a", 5, 21), point("b", 6), point("a", 24)], "a--", "1 nuclei have conflicting"),
+        ([point("a", 5, 33), region("b", 55, 60)], "-a-", r"2 annotations match no nucleus, at \(33, 33\)"),
+        ([region(None, 0, 64)], "---", "has a class"),
+    ],
+)
+@pytest.mark.filterwarnings("error")
+def test_labels(table, tmp_path, features, expected, warning):
+    write_features(tmp_path / "007.geojson", *features)
+    if warning:
+        with pytest.warns(UserWarning, match=warning):
+            labelled = nf.label_nuclei(table, tmp_path)
+    else:
+        labelled = nf.label_nuclei(table, tmp_path)
+    assert "".join(labelled["label"].fillna("-").str[0]) == expected and "label" not in table
+
+
+def test_a_point_on_an_unselected_nucleus_labels_no_other(table, tmp_path):
+    path = write_features(tmp_path / "any.geojson", point("a", 5))
+    assert nf.label_nuclei(table.iloc[[2, 0]], path)["label"].isna().all()
+
+
+def test_misnamed_annotations_are_an_error(table, tmp_path):
+    write_features(tmp_path / "7.geojson", point("a", 5))
+    with pytest.raises(ValueError, match=r"007\.geojson"):
+        nf.label_nuclei(table, tmp_path)
+
+
+def test_geojson_properties_follow_the_index(table, tmp_path):
+    measurements = pd.DataFrame({"m": [1.5, np.nan, 3]}, table.index)[::-1]
+    nf.write_geojson(table, tmp_path / "out", classes=table["type"][::-1], measurements=measurements)
+    features = json.loads((tmp_path / "out" / "007.geojson").read_text())["features"]
+    assert [f["properties"]["measurements"] for f in features] == [{"m": 1.5}, {}, {"m": 3}]
+    assert [f["properties"].get("classification", {}).get("name") for f in features] == ["=1+1", None, "b"]
+    with pytest.raises(ValueError, match="2 rows"):
+        nf.write_geojson(table, tmp_path / "out", classes=["a", "b"])
+
+
+def test_several_images_need_a_folder(nuclei, tmp_path):
+    with pytest.raises(ValueError, match="folder"):
+        nf.write_geojson(nuclei, tmp_path / "all.geojson")
+
+
+def test_tables(table, tmp_path, monkeypatch):
+    monkeypatch.setattr("nuclei_features.export._table.ROWS_AT_A_TIME", 2)
+    features = raw(table)
+    for name in ("t.parquet", "t.csv"):
+        nf.write_table(table.reset_index(drop=True), tmp_path / name, features=features)
+    stored = pd.read_parquet(tmp_path / "t.parquet").set_index(["image", "id"])
+    pd.testing.assert_frame_equal(stored[features.columns], features)
+    text = pd.read_csv(tmp_path / "t.csv", dtype={"image": str}).set_index(["image", "id"])
+    np.testing.assert_allclose(text.loc[features.index, features.columns], features, rtol=1e-6)
+    assert (stored["type"].iloc[0], text["type"].iloc[0]) == ("=1+1", "'=1+1")
+
+
+def test_anndata_can_be_stored(table, tmp_path):
+    nf.to_anndata(table, raw(table)).write_h5ad(tmp_path / "a.h5ad")
+    stored = anndata.read_h5ad(tmp_path / "a.h5ad")
+    assert stored[:, "nucleus_area"].X.ravel().tolist() == [36, 16, 64]
+    assert stored.obs["id"].tolist() == [2, 7, 300] and stored.obsm["spatial"][1].tolist() == [5.5, 5.5]

@@ -1,0 +1,49 @@
+import re
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pytest
+from sklearn.metrics import confusion_matrix
+
+import nuclei_features as nf
+from nuclei_features import plot
+
+
+@pytest.fixture(autouse=True)
+def close_figures():
+    yield
+    plt.close("all")
+
+
+def test_gallery_shows_each_class_in_its_row(squares):
+    image = np.zeros((64, 64, 3), np.uint8)
+    image[squares == 2], image[squares == 7], image[squares == 300] = (200, 0, 0), (0, 200, 0), (0, 0, 200)
+    (axes,) = plot.gallery(nf.extract_nuclei(image, squares), ["z", "x", "y"], n=1).axes
+    shown = axes.images[0].get_array()
+    assert [label.get_text() for label in axes.get_yticklabels()] == ["x\n1", "y\n1", "z\n1"]
+    assert shown[shown.shape[1] // 2 :: shown.shape[1], shown.shape[1] // 2].argmax(axis=1).tolist() == [1, 2, 0]
+
+
+def test_outlines_lie_on_the_pixel_edges(image, squares):
+    (axes,) = plot.outlines(nf.extract_nuclei(image, squares), region=(0, 0, 30, 30)).axes
+    assert [(ring.min(), ring.max()) for ring in axes.collections[0].get_segments()] == [(20, 26), (4, 8)]
+
+
+def test_confusion_equals_scikit_learn():
+    truth, predicted = np.random.default_rng(0).integers(3, size=(2, 50))
+    counts = [int(text.get_text()) for text in plot.confusion(truth, predicted + 1).axes[0].texts]
+    assert counts == confusion_matrix(truth, predicted + 1).ravel().tolist()
+
+
+def test_filters_need_a_network(nuclei):
+    with pytest.raises(ValueError, match="has no network_"):
+        plot.filters(nf.ManualEncoder().fit(nuclei))
+
+
+@pytest.mark.filterwarnings("ignore:with .* labelled nuclei")
+def test_report_is_self_contained_and_text_stays_text(image, squares, nuclei, tmp_path):
+    table = nf.extract_nuclei(image, squares, name="<script>x</script>", types={2: r"$\bad{$", 7: "_b", 300: None})
+    plot.write_report(table, nf.ManualEncoder().fit(nuclei), tmp_path / "r.html")
+    page = (tmp_path / "r.html").read_text()
+    assert "<script" not in page and "&lt;script&gt;x" in page
+    assert set(re.findall(r'(?:src|href)="(.{5})', page)) == {"data:"}

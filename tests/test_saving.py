@@ -1,0 +1,43 @@
+import json
+
+import numpy as np
+import pytest
+from safetensors.numpy import save_file
+from sklearn.frozen import FrozenEstimator
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+import nuclei_features as nf
+
+
+@pytest.mark.parametrize(
+    ("header", "message"),
+    [
+        ({"version": 99}, "version 99"),
+        ({"version": 1, "model": {"estimator": "Popen", "params": {}, "state": {}}}, "'Popen'"),
+        ({"version": 1, "model": {"estimator": "load", "params": {}, "state": {}}}, "'load'"),
+        (None, "not written by"),
+    ],
+)
+def test_foreign_files_are_refused(tmp_path, header, message):
+    save_file({}, tmp_path / "file", header and {"nuclei_features": json.dumps(header)})
+    with pytest.raises(ValueError, match=message):
+        nf.load(tmp_path / "file")
+
+
+def test_foreign_parts_are_refused_by_name(nuclei, tmp_path):
+    encoder = nf.NeighborhoodEncoder(make_pipeline(nf.ManualEncoder(), StandardScaler())).fit(nuclei)
+    with pytest.raises(TypeError, match=r"NeighborhoodEncoder\.encoder: .*Pipeline"):
+        encoder.save(tmp_path / "file")
+
+
+def test_frozen_parts_and_pandas_output_are_kept(nuclei, tmp_path):
+    encoder = nf.NeighborhoodEncoder(FrozenEstimator(nf.ManualEncoder().fit(nuclei))).set_output(transform="pandas")
+    encoder.fit(nuclei).save(tmp_path / "file")
+    assert nf.load(tmp_path / "file").transform(nuclei).equals(encoder.transform(nuclei))
+
+
+def test_selector(tmp_path):
+    X = np.random.default_rng(0).normal(size=(60, 4))
+    nf.StepwiseSelector().fit(X, X[:, 2] > 0).save(tmp_path / "file")
+    assert nf.load(tmp_path / "file").get_support()[2]
