@@ -11,11 +11,18 @@ import nuclei_features as nf
 # Each was chosen on training images: its encoders, whether it has the neighbourhood, its classifier, its target.
 PIPELINES = {
     "without labels": (("bt", "pretrained"), False, KNeighborsClassifier(50), None),
-    "with labels": (("supervised", "pretrained", "bt"), True, LogisticRegression(C=0.3, max_iter=1000), 85),
+    "with labels": (
+        ("supervised", "second supervised", "pretrained", "bt"),
+        True,
+        LogisticRegression(C=0.3, max_iter=1000),
+        85,
+    ),
 }
 
 
 def kept_features(name, seed):
+    if name == "second supervised":
+        name, seed = "supervised", (seed + 1) % 3
     with np.load(RESULTS / f"{name}-{0 if name in ('manual', 'pretrained') else seed}.npz") as arrays:
         return list(arrays.values())
 

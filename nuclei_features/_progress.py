@@ -5,6 +5,9 @@ from typing import Any
 from tqdm.auto import tqdm
 
 
-def counting(total: int | None, title: str, verbose: bool, unit: str = "nuclei") -> Any:
-    """A bar on standard error, which appears only once the work has taken two seconds."""
-    return tqdm(total=total, desc=title, unit=f" {unit}", disable=not verbose, delay=2, mininterval=1)
+def counting(total: int | None, title: str, verbose: bool, unit: str = "nuclei", *, delay: float = 2) -> Any:
+    """A bar on standard error, which appears once the work has taken `delay` seconds."""
+    layout = "{l_bar}{bar}| {elapsed}<{remaining}{postfix}" if unit == "%" else None
+    return tqdm(
+        total=total, desc=title, unit=f" {unit}", bar_format=layout, disable=not verbose, delay=delay, mininterval=1
+    )

@@ -91,3 +91,13 @@ def test_anndata_can_be_stored(table, tmp_path):
     stored = anndata.read_h5ad(tmp_path / "a.h5ad")
     assert stored[:, "nucleus_area"].X.ravel().tolist() == [36, 16, 64]
     assert stored.obs["id"].tolist() == [2, 7, 300] and stored.obsm["spatial"][1].tolist() == [5.5, 5.5]
+
+
+def test_classes_that_are_also_column_names(table, tmp_path):
+    nf.write_geojson(table, tmp_path / "a.json", classes=["x", "y", "x"], measurements=["x"])
+    properties = [feature["properties"] for feature in json.loads((tmp_path / "a.json").read_text())["features"]]
+    assert [(p["classification"]["name"], p["measurements"]["x"]) for p in properties] == [
+        ("x", 22.5),
+        ("y", 5.5),
+        ("x", 43.5),
+    ]

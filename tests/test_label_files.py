@@ -201,3 +201,18 @@ def test_real_slides_equal_tifffile(data, name, mpp):
         assert (
             np.abs(pixels.read(500, 900, 800, 1100) - tifffile.imread(path)[500:800, 900:1100].astype(int)).mean() < 1
         )
+
+
+def test_a_scanners_file_named_tif_reads_as_the_slide(data, tmp_path):
+    from nuclei_features.files.images import open_image
+
+    (tmp_path / "a.tif").symlink_to(data / "formats" / "slides" / "1065626.svs")
+    renamed, original = open_image(tmp_path / "a.tif"), open_image((tmp_path / "a.tif").resolve())
+    assert renamed.mpp == original.mpp
+    np.testing.assert_array_equal(renamed.read(5000, 5000, 5050, 5050), original.read(5000, 5000, 5050, 5050))
+
+
+def test_cmyk_is_not_taken_for_rgba(tmp_path, image):
+    Image.fromarray(image).convert("CMYK").save(tmp_path / "a.tif")
+    with pytest.raises(ValueError, match="save it as RGB"):
+        read_nuclei(tmp_path / "a.tif", tmp_path / "a.tif")

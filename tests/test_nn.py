@@ -59,6 +59,20 @@ def test_sdcl_equals_its_definition(shape, size, stride, path):
         torch.testing.assert_close(ours, theirs, atol=2e-4, rtol=1e-4)
 
 
+def test_sdcl_is_the_same_on_any_number_of_threads():
+    layer, x, sizes = ScaleDependentConv2d(3, 4, 3), torch.randn(6, 3, 16, 16), torch.rand(6, 2) * 30 + 1
+    before, found = torch.get_num_threads(), []
+    try:
+        for threads in (1, 2):
+            torch.set_num_threads(threads)
+            out = layer(x, sizes)
+            found.append([out, *torch.autograd.grad(out.square().sum(), layer.weight)])
+            assert torch.get_num_threads() == threads
+    finally:
+        torch.set_num_threads(before)
+    assert all(map(torch.equal, *found))
+
+
 def test_sdcl_edge_cases():
     layer, x = ScaleDependentConv2d(1, 2, 3), torch.randn(2, 1, 8, 8)
     assert layer(x[:0], torch.ones(0, 2)).shape == (0, 2, 8, 8)

@@ -9,6 +9,7 @@ import pytest
 import roifile
 import shapely
 from PIL import Image
+from scipy.ndimage import binary_fill_holes
 
 from nuclei_features import extract_nuclei, read_nuclei, write_geojson
 
@@ -180,8 +181,8 @@ def test_hovernet_json_equals_its_mat(data):
     first, second = read_nuclei(image, outlines), read_nuclei(image, mat)
     assert len(first) == 188
     pd.testing.assert_series_equal(first["type"], second["type"])
-    differing = (full_masks(first) != full_masks(second)).any(axis=(1, 2))
-    assert differing.sum() <= 2  # a contour has no holes and only one part
+    for contour, mask in zip(full_masks(first), full_masks(second), strict=True):
+        assert (contour == mask).all() or (contour == binary_fill_holes(mask)).all()  # a contour has no holes
 
 
 def test_imagescope_areas_are_its_own(data):

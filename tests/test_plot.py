@@ -20,7 +20,7 @@ def test_gallery_shows_each_class_in_its_row(squares):
     image[squares == 2], image[squares == 7], image[squares == 300] = (200, 0, 0), (0, 200, 0), (0, 0, 200)
     (axes,) = plot.gallery(nf.extract_nuclei(image, squares), ["z", "x", "y"], n=1).axes
     shown = axes.images[0].get_array()
-    assert [label.get_text() for label in axes.get_yticklabels()] == ["x\n1", "y\n1", "z\n1"]
+    assert [label.get_text() for label in axes.get_yticklabels()] == ["x\nn = 1", "y\nn = 1", "z\nn = 1"]
     assert shown[shown.shape[1] // 2 :: shown.shape[1], shown.shape[1] // 2].argmax(axis=1).tolist() == [1, 2, 0]
 
 

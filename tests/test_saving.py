@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -8,6 +9,9 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import nuclei_features as nf
+from nuclei_features.slides._jobs import _probe
+
+from .helpers import make_lab
 
 
 @pytest.mark.parametrize(
@@ -41,3 +45,19 @@ def test_selector(tmp_path):
     X = np.random.default_rng(0).normal(size=(60, 4))
     nf.StepwiseSelector().fit(X, X[:, 2] > 0).save(tmp_path / "file")
     assert nf.load(tmp_path / "file").get_support()[2]
+
+
+STORED = Path(__file__).parent / "stored"
+
+
+@pytest.mark.parametrize("path", sorted(STORED.glob("*.safetensors")), ids=lambda path: path.stem)
+def test_what_a_release_saved_still_gives_the_same_features(path):
+    np.testing.assert_allclose(nf.load(path).transform(_probe(0.37)), np.load(path.with_suffix(".npy")), atol=1e-4)
+
+
+def test_a_folder_that_a_release_filled_is_still_ours(tmp_path):
+    lab, out = make_lab(tmp_path)[:2], tmp_path / "out"
+    (out / ".nuclei_features").mkdir(parents=True)
+    (out / ".nuclei_features" / "model").write_bytes((STORED / "v1-folder-model.json").read_bytes())
+    (out / "earlier.parquet").touch()
+    assert set(nf.encode_slides(*lab, "manual", out)["status"]) == {"written"}

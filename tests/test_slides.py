@@ -88,7 +88,7 @@ def test_a_full_disk_leaves_nothing_partial(lab, tmp_path, monkeypatch):
     monkeypatch.setattr("nuclei_features.export._table._write_parquet", fill)
     with pytest.warns(UserWarning, match=r"cannot write .*\.parquet: No space left"):
         assert statuses(*lab, "manual", tmp_path / "out") == ["failed"] * 3
-    assert visible(tmp_path / "out") == []
+    assert not list((tmp_path / "out").iterdir())
 
 
 def test_dask_survives_a_killed_worker(tmp_path):

@@ -30,7 +30,9 @@ def test_later_edits_of_the_callers_image_change_nothing(image, squares):
     pd.testing.assert_frame_equal(raw(nuclei), before)
 
 
-@pytest.mark.parametrize("convert", [lambda m: m, lambda m: m.astype(int), lambda m: m.astype(np.uint8) * 255])
+@pytest.mark.parametrize(
+    "convert", [lambda m: m, lambda m: m.astype(int), lambda m: m * np.uint8(255), lambda m: m * np.uint16(65535)]
+)
 def test_binary_masks_are_split(image, convert):
     mask = np.zeros((64, 64), bool)
     for centre in (10, 30, 50):

@@ -6,12 +6,14 @@ from skimage.draw import ellipse
 from torch.nn import functional
 
 from nuclei_features import extract_nuclei
+from nuclei_features.datasets import make_nuclei
 from nuclei_features.views import colour
 from nuclei_features.views.augment import PAPER, no_changes
+from nuclei_features.views.lookalikes import find_lookalikes
 from nuclei_features.views.render import render
 from nuclei_features.views.resample import at_pixel_size
 from nuclei_features.views.tiles import iter_tiles, sample_tiles
-from nuclei_features.views.windows import cut_windows
+from nuclei_features.views.windows import Windows, cut_windows
 
 from .helpers import blobs
 
@@ -116,3 +118,19 @@ def test_sampling_takes_a_share_of_each_image(nuclei):
     rows = np.concatenate([tile.rows for tile in tiles])
     assert len(set(rows)) == len(rows) == 40
     assert nuclei.iloc[rows].groupby("image").size().between(8, 12).all()
+
+
+def test_lookalikes_are_mostly_of_the_same_type():
+    nuclei = make_nuclei(2, random_state=0)
+    tiles = list(iter_tiles(nuclei["nucleus"].array, None))
+    found = find_lookalikes(tiles, Windows.concatenate([cut_windows(tile, align=True) for tile in tiles]))
+    types, images = nuclei["type"].to_numpy(), nuclei["nucleus"].array.codes
+    assert (found != np.arange(len(nuclei))[:, None]).all() and (images[found] == images[:, None]).all()
+    assert (types[found] == types[:, None]).mean() > 0.9
+
+
+def test_unmasking_blanks_only_the_mask(image, squares):
+    plain = views(image, squares, context=64)
+    changed = views(image, squares, no_changes(3)._replace(masked=np.tile([False, True], (3, 1))), context=64)
+    assert not changed["x"][:, 3].any() and torch.equal(changed["x"][:, :3], plain["x"][:, :3])
+    assert torch.equal(changed["context"], plain["context"])

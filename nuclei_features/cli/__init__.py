@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Sequence
 from typing import Any
 
+from ..files.errors import SlideFailed
 from ._parser import make_parser
 
 
@@ -28,7 +29,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _show_warning(message: Any, *args: Any, **kwargs: Any) -> None:
-    _say("warning", str(message))
+    _say("error" if isinstance(message, SlideFailed) else "warning", str(message))
 
 
 def _say(kind: str, message: str) -> None:

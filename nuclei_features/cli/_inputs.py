@@ -8,13 +8,14 @@ import numpy as np
 import pandas as pd
 
 from .._progress import counting
-from ..files.errors import FileError
+from ..files.errors import FileError, SlideFailed
 from ..files.pairing import annotation_files, pair_files
 from ..table import as_nuclei, concat_tables, read_pair
 from ..table._label import labels_from
 from ..views.tiles import sample_rows
 
 MAX_LABELLED = 200_000
+MIN_LABELLED_A_SLIDE = 10_000
 MAX_UNLABELLED = 50_000
 
 
@@ -26,8 +27,9 @@ def read_sample(
     files = {} if args.labels is None else annotation_files([pair.name for pair in pairs], args.labels)
     if files and not unlabelled:
         pairs = [pair for pair in pairs if pair.name in files]
+    quotas = max(MAX_LABELLED // len(files or pairs), MIN_LABELLED_A_SLIDE), -(-unlabelled // len(pairs))
     tables, errors, random = [], [], np.random.default_rng(0)
-    with counting(len(pairs), "reading", not args.quiet, "slides") as bar:
+    with counting(len(pairs), "reading", not args.quiet and len(pairs) > 1, "slides") as bar:
         for pair in pairs:
             try:
                 table = read_pair(pair, args.mpp, args.kind)
@@ -38,15 +40,14 @@ def read_sample(
                 if len(pairs) == 1:
                     raise
                 errors.append(error)
-                warnings.warn(f"{pair.name} is left out: {error}", stacklevel=1)
+                warnings.warn(f"{pair.name} is left out: {error}", SlideFailed, stacklevel=1)
                 continue
             finally:
                 bar.update()
             table = table.assign(label=labels)
-            known, kept = table["label"].notna().to_numpy(), []
-            for rows, total in ((np.flatnonzero(known), MAX_LABELLED), (np.flatnonzero(~known), unlabelled)):
-                quota = -(-total // (len(files or pairs) if total == MAX_LABELLED else len(pairs)))
-                kept.append(rows[sample_rows(nuclei[rows], quota, random)])
+            known = table["label"].notna().to_numpy()
+            groups = np.flatnonzero(known), np.flatnonzero(~known)
+            kept = [rows[sample_rows(nuclei[rows], quota, random)] for rows, quota in zip(groups, quotas, strict=True)]
             table = table.iloc[np.sort(np.concatenate(kept))]
             tables.append(table.set_axis(table.index.remove_unused_levels()))
     if not tables:

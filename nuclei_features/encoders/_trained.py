@@ -67,7 +67,7 @@ class TrainedEncoder(Encoder):
         "auto" takes CUDA when there is one.
     random_state : int or None
     verbose : bool
-        Show a progress bar when the work takes more than a moment.
+        Show progress bars.
 
     Attributes
     ----------

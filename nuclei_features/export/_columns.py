@@ -9,17 +9,17 @@ from ..table import NucleusDtype, as_nuclei
 
 
 def aligned(nuclei: pd.DataFrame, values: Any, name: str) -> pd.DataFrame:
-    """From the name of a column, a list of names, an array, a mapping of arrays, a Series or a DataFrame.
+    """From the name of a column, a list or an array, a mapping of arrays, a Series or a DataFrame.
 
     Pandas objects are matched on the index, unless theirs is just the row numbers.
     """
-    names = [values] if isinstance(values, str) else values
-    if isinstance(names, list) and names and all(isinstance(n, str) and n in nuclei.columns for n in names):
-        return nuclei[names].reset_index(drop=True)
     if isinstance(values, str):
-        raise ValueError(f"{name} is {values!r}, but the table's columns are {list(nuclei.columns)}")
+        if values not in nuclei.columns:
+            raise ValueError(f"{name} names {values!r}, but the table's columns are {list(nuclei.columns)}")
+        values = nuclei[values]
     frame = pd.DataFrame(values, copy=False)
-    if frame.index.names == nuclei.index.names and not frame.index.equals(nuclei.index) and any(frame.index.names):
+    is_numbered = frame.index.nlevels == 1 and frame.index.equals(pd.RangeIndex(len(frame)))
+    if not is_numbered and frame.index.names == nuclei.index.names and not frame.index.equals(nuclei.index):
         if not (frame.index.is_unique and nuclei.index.isin(frame.index).all()):
             raise ValueError(f"the index of {name} does not hold each row of the nuclei table once")
         frame = frame.reindex(nuclei.index)

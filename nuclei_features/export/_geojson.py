@@ -34,6 +34,8 @@ def write_geojson(nuclei: pd.DataFrame, path: str | Path, *, classes: Any = None
         Names of columns, or numbers for each nucleus. Those that are not finite are left out.
     """
     path, array = Path(path), as_nuclei(nuclei)
+    if isinstance(measurements, list) and all(isinstance(name, str) for name in measurements):
+        measurements = {name: aligned(nuclei, name, "measurements")[name] for name in measurements} or None
     labels = (
         np.full(len(array), None)
         if classes is None

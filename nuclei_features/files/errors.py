@@ -9,6 +9,10 @@ class FileError(ValueError):
     """A file cannot be read; the message names it and the cause."""
 
 
+class SlideFailed(UserWarning):
+    """One of many slides failed, and the work goes on without it."""
+
+
 @contextmanager
 def reading(path: Path) -> Iterator[None]:
     """Name `path` in whatever goes wrong inside. Decoders raise nearly any type on a corrupt file."""

@@ -1,5 +1,6 @@
 """Opening an image or a label image, whatever its format."""
 
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +15,7 @@ PLAIN_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".webp")
 IMAGE_SUFFIXES = (*TIFF_SUFFIXES, *PLAIN_SUFFIXES, *slide.SUFFIXES, ".npy")
 LABEL_SUFFIXES = (*TIFF_SUFFIXES, ".png", ".bmp", ".npy", ".npz")
 MAX_UNTILED_PIXELS = 13_000**2
+TOO_LARGE = f"it has over {MAX_UNTILED_PIXELS:,} pixels, the limit for an untiled image; save it as a tiled TIFF"
 
 
 def open_image(path: Path) -> Pixels:
@@ -23,6 +25,8 @@ def open_image(path: Path) -> Pixels:
         return slide.SlidePixels(path)
     if suffix in TIFF_SUFFIXES:
         tiff = TiffPixels(path)
+        if tiff.is_scanner_format:  # their colour spaces and pixel sizes are the vendors' own
+            return slide.SlidePixels(path)
         if tiff.tiled:
             check_rgb_shape(tiff.shape)
             return tiff
@@ -34,8 +38,7 @@ def open_image(path: Path) -> Pixels:
         _check_untiled(array.shape)
         return ArrayPixels(as_whole_rgb(array).copy())
     if suffix in PLAIN_SUFFIXES:
-        with Image.open(path) as image:
-            _check_untiled(image.size)
+        with _open_plain(path) as image:
             is_grey = Image.getmodebase(image.mode) == "L"
             return ArrayPixels(as_whole_rgb(image if is_grey else image.convert("RGB")))
     raise ValueError(f"'{suffix}' is not a known kind of image; those are {', '.join(IMAGE_SUFFIXES)}")
@@ -43,9 +46,10 @@ def open_image(path: Path) -> Pixels:
 
 def stated_pixel_size(path: Path) -> float | None:
     """An image's µm per pixel, without decoding it."""
-    if path.suffix.lower() in slide.SUFFIXES:
-        return slide.SlidePixels(path).mpp
-    return TiffPixels(path).mpp if path.suffix.lower() in TIFF_SUFFIXES else None
+    if path.suffix.lower() in TIFF_SUFFIXES:
+        tiff = TiffPixels(path)
+        return slide.SlidePixels(path).mpp if tiff.is_scanner_format else tiff.mpp
+    return slide.SlidePixels(path).mpp if path.suffix.lower() in slide.SUFFIXES else None
 
 
 def open_label_image(path: Path) -> Pixels:
@@ -57,17 +61,24 @@ def open_label_image(path: Path) -> Pixels:
         return tiff
     if suffix in (".npy", ".npz"):
         return ArrayPixels(_load_numpy(path))
-    with Image.open(path) as image:
-        _check_untiled(image.size)
+    with _open_plain(path) as image:
         return ArrayPixels(np.asarray(image))
+
+
+def _open_plain(path: Path) -> Image.Image:
+    """Our own limit is a little below the one at which Pillow refuses, and replaces its warning."""
+    try:
+        with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning):
+            image = Image.open(path)
+    except Image.DecompressionBombError:
+        raise ValueError(TOO_LARGE) from None
+    _check_untiled(image.size)
+    return image
 
 
 def _check_untiled(shape: tuple[int, ...]) -> None:
     if np.prod(shape[:2]) > MAX_UNTILED_PIXELS:
-        raise ValueError(
-            f"it has {shape[0]} × {shape[1]} pixels, but the limit for an untiled image is "
-            f"{MAX_UNTILED_PIXELS:,}; save it as a tiled TIFF"
-        )
+        raise ValueError(TOO_LARGE)
 
 
 def _load_numpy(path: Path) -> np.ndarray:

@@ -1,6 +1,7 @@
 """Pairing images with their segmentations by stem."""
 
 import re
+import unicodedata
 import warnings
 from collections import defaultdict
 from collections.abc import Iterable
@@ -21,7 +22,8 @@ class Pair(NamedTuple):
 
 def stem(path: Path) -> str:
     """The name without its suffix, nor the `.gz` after or the `.ome` before it. Other dots stay."""
-    return re.sub(r"(\.ome)?\.[^.]+(\.gz)?$", "", path.name, flags=re.I)
+    name = unicodedata.normalize("NFC", path.name)  # macOS stores accents apart from their letters
+    return re.sub(r"(\.ome)?\.[^.]+(\.gz)?$", "", name, flags=re.I)
 
 
 def list_files(folder: Path, suffixes: tuple[str, ...]) -> list[Path]:

@@ -10,6 +10,8 @@ import tifffile
 
 MICRONS = {"nm": 1e-3, "µm": 1.0, "um": 1.0, "micron": 1.0, "\\u00B5m": 1.0, "mm": 1e3, "cm": 1e4, "m": 1e6}
 MICRONS_PER_RESOLUTION_UNIT = {2: 25400.0, 3: 1e4, 4: 1e3, 5: 1.0}
+SCANNER_FORMATS = {"svs", "philips", "bif", "scn", "ndpi"}
+PLAIN_COLOURS = ("RGB", "MINISBLACK", "MINISWHITE", "PALETTE")
 MAX_MPP = 10.0  # coarser than this, a resolution tag is a printing default such as 72 or 300 dpi
 
 
@@ -25,6 +27,11 @@ class TiffPixels:
             if len(series.shape) > 3:
                 raise ValueError(f"it has axes {series.axes} of shape {series.shape}; save one 2-D image")
             page, pages = series.keyframe, [page for page in series.pages if page is not None]
+            self.is_scanner_format = page.is_tiled and bool(tiff.flags & SCANNER_FORMATS)
+            colours = tifffile.PHOTOMETRIC(page.photometric).name
+            is_jpeg = page.compression in (6, 7)  # whose decoder gives RGB
+            if colours not in PLAIN_COLOURS and not (is_jpeg and colours == "YCBCR") and not self.is_scanner_format:
+                raise ValueError(f"its colours are stored as {colours}; save it as RGB")
             self.mpp = _pixel_size(tiff)
             self._decode, self._tables = page.decode, page.jpegtables
             self._offsets = np.array([page.dataoffsets for page in pages], np.int64)

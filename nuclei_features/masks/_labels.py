@@ -29,7 +29,7 @@ def masks_from_labels(
     values, runs = (np.concatenate(part) for part in zip(*found, strict=True))
     del found
     if kind is None:
-        kind = "binary" if (values == 1).all() or (values == 255).all() else "instances"
+        kind = "binary" if any((values == white).all() for white in (1, 255, 65535)) else "instances"
     patches = _connect(values, runs)
     if kind == "instances":
         if not trust_ids:

@@ -111,9 +111,13 @@ def gathered_convolution(x: Tensor, weight: Tensor, bias: Tensor, offsets: Tenso
 
 def _run(kernel: Any, *arguments: Any) -> None:
     threads = torch.get_num_threads()
+    arguments = tuple(a.detach().numpy() if isinstance(a, Tensor) else a for a in arguments)
+    if threads == 1:  # without the thread pool, which a forked process must not touch
+        kernel.py_func(*arguments)
+        return
     with _one_caller:
         numba.set_num_threads(min(threads, numba.config.NUMBA_NUM_THREADS))  # type: ignore[attr-defined]
-        kernel(*(a.detach().numpy() if isinstance(a, Tensor) else a for a in arguments))
+        kernel(*arguments)
         if torch.get_num_threads() != threads:  # numba's start-up resets the OpenMP pool that they share
             torch.set_num_threads(threads)
 

@@ -150,9 +150,11 @@ def _backward_one(
     shifts, reads = plan
     columns = -(-x.shape[3] // stride)
     lines, step, zero = grad.shape[1] // columns, max(BLOCK // columns, 1), x.dtype.type(0)
-    outputs = np.arange(-(-len(weight) // UNROLL) * UNROLL).astype(np.uint64)
+    outputs = np.arange(0, -(-len(weight) // UNROLL) * UNROLL, 1, np.uint64)
     transposed = np.zeros((weight.shape[1], len(outputs)), x.dtype)
-    transposed[:, : len(weight)] = weight.T
+    for o in range(len(weight)):
+        for k in range(weight.shape[1]):
+            transposed[k, o] = weight[o, k]
     for first in range(0, lines, step):
         begin, end = first * columns, min(first + step, lines) * columns
         planes = np.zeros((len(shifts) * len(x), end - begin), x.dtype)

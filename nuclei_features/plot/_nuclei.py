@@ -26,7 +26,7 @@ def gallery(nuclei: pd.DataFrame, by: Any = "type", *, n: int = 12, random_state
     figure, axes = new_axes(0.7 * n + 1.6, 0.7 * len(names) + 0.2)
     cells = np.where(filled, filled.cumsum().reshape(filled.shape) - 1, -1)
     mosaic(thumbnails(as_nuclei(nuclei)[np.concatenate(chosen)]), cells, axes)
-    axes.set_yticks(range(len(names)), [f"{name}\n{(codes == code).sum():,}" for code, name in enumerate(names)])
+    axes.set_yticks(range(len(names)), [f"{name}\nn = {(codes == code).sum():,}" for code, name in enumerate(names)])
     return figure
 
 

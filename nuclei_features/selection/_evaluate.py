@@ -75,10 +75,10 @@ def evaluate(
 
     runs: list[dict[str, Any]] = []
     errors = []
-    with counting(len(named) * repeats, "evaluate", verbose, "runs") as bar:
+    with counting(len(named) * repeats, "evaluate", verbose, "runs", delay=0) as bar:
         for repeat, name in ((repeat, name) for repeat in range(repeats) for name in named):
-            bar.set_postfix_str(name, refresh=False)
-            encoder = _reseeded(set_everywhere(clone(named[name]), "verbose", False), repeat)
+            bar.set_postfix_str(name)
+            encoder = _reseeded(set_everywhere(clone(named[name]), "verbose", verbose), repeat)
             record = checkpoint and Path(checkpoint, f"{digest(data, describe(encoder), repeat)}.json")
             try:
                 if record and record.exists():

@@ -94,8 +94,10 @@ class EncoderSearch(TransformerMixin, BaseEstimator):
         """Search and refit. Rows whose `y` is missing train the encoders, but are never scored."""
         validator = self._validator(X, y)
         encoders, spaces = self._candidates()
-        data = describe_data(as_nuclei(validator.X), encode_labels(y, len(X), "EncoderSearch")[0])
-        name = digest(data, describe([encoders, repr(spaces), validator.splits, self.scoring]))
+        name = "in-memory"
+        if self.storage is not None:  # the search's own seed is no part of it, so that processes may differ in that
+            data = describe_data(as_nuclei(validator.X), encode_labels(y, len(X), "EncoderSearch")[0])
+            name = digest(data, describe([by_name(self.encoders), repr(spaces), validator.splits, self.scoring]))
         with quiet():
             study = open_study(self.storage, f"nuclei-features-{name[:16]}")
             errors = self._optimize(study, validator, encoders, spaces)
@@ -165,7 +167,7 @@ class EncoderSearch(TransformerMixin, BaseEstimator):
         errors: list[Exception] = []
         began, seed = datetime.now(), generator(self.random_state).integers(2**31)
         tunable = [name for name, space in spaces.items() if space]
-        with counting(self.n_trials, "EncoderSearch", self.verbose, "trials") as bar:
+        with counting(self.n_trials, "EncoderSearch", self.verbose, "trials", delay=0) as bar:
             while True:
                 trials, best = study.get_trials(deepcopy=False), best_trial(study)
                 # An unfinished trial from before this fit may have been killed, so it does not count.
@@ -178,7 +180,7 @@ class EncoderSearch(TransformerMixin, BaseEstimator):
                 if is_spent or len(counted) >= (self.n_trials or np.inf) or not (untried or tunable):
                     if best or all(map(is_finished, counted)):
                         return errors
-                    time.sleep(1)  # other processes hold the only trials; one must finish before the refit
+                    began = datetime.now()  # other processes hold the only trials, and might never finish them
                     continue
                 trial = study.ask()
                 # Seeded by the trial, so that processes which share a seed still try different settings.

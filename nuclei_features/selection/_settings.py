@@ -1,5 +1,6 @@
 """Handling encoders that may be nested in others or in pipelines."""
 
+import inspect
 from collections import Counter
 from collections.abc import Mapping
 from typing import Any
@@ -65,6 +66,8 @@ def describe(value: Any) -> Any:
         return type(value).__name__, describe(value.get_params(deep=False))
     if hasattr(value, "state_dict"):
         return [digest(tensor.cpu().numpy()) for tensor in value.state_dict().values()]
+    if inspect.isfunction(value):  # a lambda cannot be pickled, and so not hashed
+        return value.__module__, value.__qualname__, value.__code__.co_code
     if isinstance(value, Mapping):
         return [(key, describe(item)) for key, item in value.items() if key not in NO_EFFECT]
     if isinstance(value, list | tuple):

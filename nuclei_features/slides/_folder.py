@@ -1,6 +1,7 @@
 """An output folder's record of the model that fills it and of the slides that are finished."""
 
 import json
+import shutil
 from pathlib import Path
 from typing import Any
 
@@ -35,7 +36,7 @@ class OutputFolder:
                 )
             if not _is_same(earlier, model):
                 raise ValueError(
-                    f"{self.path} holds the output of another encoder or classifier ({earlier['name']}); "
+                    f"{self.path} holds the output of another encoder, classifier or format ({earlier['name']}); "
                     "choose another folder, or empty this one"
                 )
             return
@@ -66,7 +67,9 @@ class OutputFolder:
         return {suffix: path.stat().st_size for suffix, path in paths.items() if path.exists()}
 
     def sweep(self, names: set[str]) -> None:
-        """Remove the temporary files that a killed process left of these slides."""
+        """Remove the temporary files that a killed process left of these slides, and records of nothing."""
+        if not self._outputs():
+            shutil.rmtree(self._model.parent, ignore_errors=True)
         for path in self.path.glob(".*.partial"):
             if path.name[1:].rsplit(".", 3)[0] in names:
                 path.unlink(missing_ok=True)

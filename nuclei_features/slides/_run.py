@@ -12,6 +12,7 @@ import pandas as pd
 
 from .._extras import require
 from .._progress import counting
+from ..files.errors import SlideFailed
 from ..files.fingerprint import fingerprint
 from ..files.pairing import Pair
 from ..table._read import read_with_notes
@@ -65,10 +66,12 @@ def run(job: Job, pairs: list[Pair], scheduler: Any, verbose: bool) -> pd.DataFr
     """Warn of each failure as it comes, and return what became of each slide."""
     pairs = [Pair(name, image.absolute(), segmentation.absolute()) for name, image, segmentation in pairs]
     outcomes = {}
-    with counting(len(pairs), "slides", verbose, "slides") as bar:
+    with counting(len(pairs), "slides", verbose and len(pairs) > 1, "slides") as bar:
         for outcome in map(job, pairs) if scheduler is None else _on_dask(job, pairs, scheduler):
-            for message in [*outcome.notes, *([f"{outcome.image} failed: {outcome.error}"] * bool(outcome.error))]:
-                warnings.warn(message, stacklevel=4)
+            for note in outcome.notes:
+                warnings.warn(note, stacklevel=3)
+            if outcome.error:
+                warnings.warn(f"{outcome.image} failed: {outcome.error}", SlideFailed, stacklevel=3)
             outcomes[outcome.image] = outcome
             bar.update()
     job.folder.sweep(set(outcomes))

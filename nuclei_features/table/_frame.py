@@ -29,7 +29,7 @@ def extract_nuclei(
     image : array of shape (height, width, 3 or 4)
         8-bit, 16-bit, or floats from 0 to 1. Alpha is ignored.
     labels : array of shape (height, width)
-        0 is background. Binary if it is boolean or its only other value is 1 or 255; else instance ids.
+        0 is background. Binary if it is boolean or its only other value is 1, 255 or 65535; else instance ids.
     types : array of shape (height, width) or mapping, optional
         A class map, of which each nucleus takes its commonest class, or a mapping from id to type.
     name : str, optional

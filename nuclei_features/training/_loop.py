@@ -88,7 +88,7 @@ def train(
         while schedule.progress < 1:
             yield next(batches)
 
-    with counting(100, title, verbose, "%") as bar:
+    with counting(100, title, verbose, "%", delay=0) as bar:
 
         def record(loss: float) -> None:
             history.append((len(history) + 1, time.monotonic() - started, loss))
