@@ -56,28 +56,23 @@ def _exchange(
                             planes[plane, p] = x[c, z, y, q]
 
 
+@inline_kernel
+def _nine_from(v: np.ndarray, k: int) -> tuple:
+    """Nine terms at a time stay in registers, so the long loops below touch their totals once for all nine."""
+    return v[k], v[k + 1], v[k + 2], v[k + 3], v[k + 4], v[k + 5], v[k + 6], v[k + 7], v[k + 8]
+
+
+@inline_kernel
+def _planes_from(planes: np.ndarray, reads: np.ndarray, k: int) -> tuple:
+    a, b, c, d, e, f, g, h, i = _nine_from(reads, k)
+    return planes[a], planes[b], planes[c], planes[d], planes[e], planes[f], planes[g], planes[h], planes[i]
+
+
 @fast_kernel
 def _convolve(planes: np.ndarray, reads: np.ndarray, w: np.ndarray, total: np.ndarray) -> None:
     for k in range(0, len(w), UNROLL):
-        a, b, c, d, e = (
-            planes[reads[k]],
-            planes[reads[k + 1]],
-            planes[reads[k + 2]],
-            planes[reads[k + 3]],
-            planes[reads[k + 4]],
-        )
-        f, g, h, i = planes[reads[k + 5]], planes[reads[k + 6]], planes[reads[k + 7]], planes[reads[k + 8]]
-        wa, wb, wc, wd, we, wf, wg, wh, wi = (
-            w[k],
-            w[k + 1],
-            w[k + 2],
-            w[k + 3],
-            w[k + 4],
-            w[k + 5],
-            w[k + 6],
-            w[k + 7],
-            w[k + 8],
-        )
+        a, b, c, d, e, f, g, h, i = _planes_from(planes, reads, k)
+        wa, wb, wc, wd, we, wf, wg, wh, wi = _nine_from(w, k)
         for p in range(len(total)):
             part = wa * a[p] + wb * b[p] + wc * c[p] + wd * d[p] + we * e[p]
             total[p] += part + wf * f[p] + wg * g[p] + wh * h[p] + wi * i[p]
@@ -87,14 +82,7 @@ def _convolve(planes: np.ndarray, reads: np.ndarray, w: np.ndarray, total: np.nd
 def _correlate(planes: np.ndarray, reads: np.ndarray, grad: np.ndarray, grad_w: np.ndarray) -> None:
     zero = grad.dtype.type(0)
     for k in range(0, len(grad_w), UNROLL):
-        a, b, c, d, e = (
-            planes[reads[k]],
-            planes[reads[k + 1]],
-            planes[reads[k + 2]],
-            planes[reads[k + 3]],
-            planes[reads[k + 4]],
-        )
-        f, g, h, i = planes[reads[k + 5]], planes[reads[k + 6]], planes[reads[k + 7]], planes[reads[k + 8]]
+        a, b, c, d, e, f, g, h, i = _planes_from(planes, reads, k)
         sa = sb = sc = sd = se = sf = sg = sh = si = zero
         for p in range(len(grad)):
             v = grad[p]
