@@ -55,8 +55,8 @@ def _unpack(feature: Any) -> Iterator[Feature]:
     properties = feature.get("properties") or {}
     own_id = feature.get("id", properties.get("id"))
     object_type = properties.get("objectType") or properties.get("object_type")
-    if isinstance(own_id, str) and own_id in OLD_TYPES:
-        own_id, object_type = None, object_type or OLD_TYPES[own_id]
+    if old_type := OLD_TYPES.get(str(own_id)):
+        own_id, object_type = None, object_type or old_type
     label = properties.get("classification")
     if isinstance(label, dict):
         label = label.get("name") or ": ".join(label.get("names", ())) or None

@@ -138,7 +138,7 @@ def _backward_one(
     shifts, reads = plan
     columns = -(-x.shape[3] // stride)
     lines, step, zero = grad.shape[1] // columns, max(BLOCK // columns, 1), x.dtype.type(0)
-    outputs = np.arange(0, -(-len(weight) // UNROLL) * UNROLL, 1, np.uint64)
+    outputs = np.arange(0, -(-len(weight) // UNROLL) * UNROLL, 1, dtype=np.uint64)
     transposed = np.zeros((weight.shape[1], len(outputs)), x.dtype)
     for o in range(len(weight)):
         for k in range(weight.shape[1]):
