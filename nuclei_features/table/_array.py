@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from pandas.api.extensions import ExtensionArray, ExtensionDtype, register_extension_dtype, take
+from pandas.api.extensions import ExtensionArray, ExtensionDtype, no_default, register_extension_dtype, take
 from pandas.api.indexers import check_array_indexer
 from pandas.api.types import is_integer, is_list_like, is_scalar
 
@@ -177,6 +177,9 @@ class NucleiArray(ExtensionArray):
         if copy is False:
             raise ValueError("a NumPy array of nuclei is always a copy")
         return np.fromiter(self, object, len(self)).astype(dtype or object, copy=False)
+
+    def to_numpy(self, dtype: Any = None, copy: bool = False, na_value: Any = no_default) -> np.ndarray:
+        return super().to_numpy(dtype, True, na_value)  # never a view, so never read-only
 
     def __arrow_array__(self, type: Any = None) -> Any:
         raise TypeError(

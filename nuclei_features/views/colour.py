@@ -25,13 +25,6 @@ def scale_stains(images: torch.Tensor, factors: np.ndarray, shifts: np.ndarray |
     return _mix(images.clamp(min=FLOOR).log_(), matrices, offsets).exp_().clamp_(max=1)
 
 
-def mean_stains(images: torch.Tensor) -> np.ndarray:
-    """Each image's mean amount of haematoxylin, eosin and residual, the last without its sign."""
-    unmix = np.tile(-np.linalg.inv(STAINS), (len(images), 1, 1))
-    amounts = _mix(images.clamp(min=FLOOR).log_(), unmix, np.zeros((len(images), 3)))
-    return amounts.abs_().mean(dim=(2, 3)).numpy()
-
-
 def jitter_colours(images: torch.Tensor, factors: np.ndarray, hues: np.ndarray) -> torch.Tensor:
     """Scale brightness, contrast and saturation by each image's three factors, and turn its hue (radians)."""
     brightness, contrast, saturation = factors.T[..., None, None]
