@@ -180,3 +180,12 @@ def test_evaluate_keeps_what_it_has_finished(nuclei, tmp_path, monkeypatch):
         )
     assert seeds == [0, 1, 1] and table["runs"].tolist() == [2, 0]
     assert table.loc["bt"].notna().all()
+
+
+def test_evaluate_prints_nothing_but_its_bars(nuclei, capsys):
+    test = make_nuclei(1, random_state=5)
+    nf.evaluate(make_pipeline(nf.ManualEncoder(), nf.StepwiseSelector()), nuclei, test)
+    printed = capsys.readouterr()
+    assert not printed.out and "evaluate" in printed.err
+    nf.evaluate(quick_bt(), nuclei, test, verbose=False)
+    assert not capsys.readouterr().err

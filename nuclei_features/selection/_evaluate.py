@@ -78,7 +78,9 @@ def evaluate(
     with counting(len(named) * repeats, "evaluate", verbose, "runs", delay=0) as bar:
         for repeat, name in ((repeat, name) for repeat in range(repeats) for name in named):
             bar.set_postfix_str(name)
-            encoder = _reseeded(set_everywhere(clone(named[name]), "verbose", verbose), repeat)
+            encoder = _reseeded(clone(named[name]), repeat)
+            if not verbose:
+                set_everywhere(encoder, "verbose", False)
             record = checkpoint and Path(checkpoint, f"{digest(data, describe(encoder), repeat)}.json")
             try:
                 if record and record.exists():
