@@ -90,5 +90,5 @@ def in_row_order(chunks: list[tuple[np.ndarray, np.ndarray]]) -> np.ndarray:
     return values[np.argsort(rows)]
 
 
-def unit_length(features: np.ndarray, floor: float = 1e-6) -> np.ndarray:
+def unit_length(features: np.ndarray, floor: float) -> np.ndarray:
     return features / np.maximum(np.linalg.norm(features, axis=1, keepdims=True), np.float32(floor))

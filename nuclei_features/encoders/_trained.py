@@ -5,7 +5,6 @@ import time
 import warnings
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
-from functools import partial
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
@@ -15,18 +14,17 @@ from sklearn.utils import check_scalar
 
 from .._progress import counting
 from .._random import generator
-from .._threads import map_threads
 from ..nn import SResNet
 from ..nn._device import for_inference, infer, resolve_device
 from ..nn._restore import seeded
 from ..table import NucleiArray
 from ..training import Objective, Schedule, train
-from ..views.batches import plain_batches
+from ..views.batches import cut_tiles, plain_batches
 from ..views.descriptors import describe
 from ..views.lookalikes import find_lookalikes
 from ..views.render import render
 from ..views.tiles import Tile, iter_tiles, median_size, sample_tiles
-from ..views.windows import MAX_CONTEXT, VIEW_SIZE, Windows, cut_windows
+from ..views.windows import MAX_CONTEXT, VIEW_SIZE, Windows
 from ._base import Chunks, Encoder, numbered, unit_length
 from ._recipes import RECIPES, Recipe
 
@@ -224,8 +222,8 @@ class TrainedEncoder(Encoder):
         if isinstance(side, bool | np.bool_):
             side = min(self._context_in_nuclei * median_size(tiles), MAX_CONTEXT)
         self.context_ = VIEW_SIZE * max(round(side / VIEW_SIZE), 1) if side else 0
-        cut = partial(cut_windows, context=self.context_, align=self._recipe.align)
-        return tiles, Windows.concatenate(list(map_threads(cut, tiles, min(torch.get_num_threads(), 4))))
+        cuts = cut_tiles(tiles, context=self.context_, align=self._recipe.align, turnable=True)
+        return tiles, Windows.concatenate([windows for _, windows in cuts])
 
     def _batches(
         self,

@@ -21,18 +21,13 @@ TOO_LARGE = f"it has over {MAX_UNTILED_PIXELS:,} pixels, the limit for an untile
 def open_image(path: Path) -> Pixels:
     """Open a colour image. Slides and tiled TIFFs stay on disk; others are decoded at once."""
     suffix = path.suffix.lower()
-    if suffix in slide.SUFFIXES:
-        return slide.SlidePixels(path)
-    if suffix in TIFF_SUFFIXES:
-        tiff = TiffPixels(path)
-        if tiff.is_scanner_format:  # their colour spaces and pixel sizes are the vendors' own
-            return slide.SlidePixels(path)
-        if tiff.tiled:
-            check_rgb_shape(tiff.shape)
-            return tiff
-        _check_untiled(tiff.shape)
-        array = tiff.read(0, 0, *tiff.shape[:2])
-        return ArrayPixels(as_whole_rgb(array if tiff.colormap is None else tiff.colormap.T[array]), tiff.mpp)
+    if (stored := _open_undecoded(path)) is not None:
+        if not isinstance(stored, TiffPixels) or stored.tiled:
+            check_rgb_shape(stored.shape)
+            return stored
+        _check_untiled(stored.shape)
+        array = stored.read(0, 0, *stored.shape[:2])
+        return ArrayPixels(as_whole_rgb(array if stored.colormap is None else stored.colormap.T[array]), stored.mpp)
     if suffix == ".npy":
         array = _load_numpy(path)
         _check_untiled(array.shape)
@@ -46,10 +41,18 @@ def open_image(path: Path) -> Pixels:
 
 def stated_pixel_size(path: Path) -> float | None:
     """An image's µm per pixel, without decoding it."""
-    if path.suffix.lower() in TIFF_SUFFIXES:
+    stored = _open_undecoded(path)
+    return None if stored is None else stored.mpp
+
+
+def _open_undecoded(path: Path) -> Pixels | None:
+    """A slide or a TIFF, of which only the header is read; None for other formats."""
+    suffix = path.suffix.lower()
+    if suffix in TIFF_SUFFIXES:
         tiff = TiffPixels(path)
-        return slide.SlidePixels(path).mpp if tiff.is_scanner_format else tiff.mpp
-    return slide.SlidePixels(path).mpp if path.suffix.lower() in slide.SUFFIXES else None
+        # A scanner's colour space and pixel size are the vendor's own, which OpenSlide knows.
+        return slide.SlidePixels(path) if tiff.is_scanner_format else tiff
+    return slide.SlidePixels(path) if suffix in slide.SUFFIXES else None
 
 
 def open_label_image(path: Path) -> Pixels:

@@ -18,6 +18,7 @@ from ..files.atomic import atomic_write
 from ..selection._folds import ImageKFold
 from ..selection._scores import affordable_k
 from ..table import as_nuclei
+from ..table._read import first_few
 from ._fits import confusion, filters, search_curve, trained_part, training_curve
 from ._nuclei import embedding, gallery, neighbors, outlines
 
@@ -66,7 +67,7 @@ def write_report(
         sections.append(f'<h2>{title}</h2>\n<p>{escape(caption)}</p>\n<img alt="{title}" src="{source}">')
     names = [source.name for source in as_nuclei(nuclei).sources]
     summary = f"{len(nuclei):,} nuclei, encoded by {type(encoder).__name__}, from {len(names)} images: "
-    summary += ", ".join(names[:20]) + ", …" * (len(names) > 20)
+    summary += first_few(names, 20)
     with atomic_write(path) as temporary:
         temporary.write_text(PAGE.format(summary=escape(summary), sections="\n".join(sections)), encoding="utf-8")
 

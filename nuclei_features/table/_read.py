@@ -12,8 +12,6 @@ from ..files.pairing import Pair, pair_files
 from ._frame import concat_tables, make_table
 from ._source import FileSource
 
-NAMES_SHOWN = 10
-
 
 def read_nuclei(
     images: str | Path,
@@ -67,5 +65,5 @@ def read_with_notes(
     return make_table(source, found, max_rows), notes
 
 
-def first_few(names: Sequence[str]) -> str:
-    return ", ".join(names[:NAMES_SHOWN]) + ", …" * (len(names) > NAMES_SHOWN)
+def first_few(names: Sequence[str], n: int = 10) -> str:
+    return ", ".join(names[:n]) + ", …" * (len(names) > n)

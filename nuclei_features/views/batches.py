@@ -11,13 +11,21 @@ from .tiles import Tile
 from .windows import Windows, cut_windows
 
 
+def cut_tiles(
+    tiles: Iterable[Tile], *, context: int, align: bool, turnable: bool
+) -> Iterator[tuple[np.ndarray, Windows]]:
+    """Each tile's rows and windows, cut ahead on a few of the threads that torch may use."""
+
+    def cut(tile: Tile) -> tuple[np.ndarray, Windows]:
+        return tile.rows, cut_windows(tile, context=context, align=align, turnable=turnable)
+
+    return map_threads(cut, tiles, min(torch.get_num_threads(), 4))
+
+
 def plain_batches(
     tiles: Iterable[Tile], size: int, *, context: int = 0, align: bool = False
 ) -> Iterator[tuple[np.ndarray, dict[str, torch.Tensor]]]:
-    """Row numbers and their views. Small tiles share a batch; large ones are cut ahead on other threads."""
-
-    def cut(tile: Tile) -> tuple[np.ndarray, Windows]:
-        return tile.rows, cut_windows(tile, context=context, align=align, turnable=False)
+    """Row numbers and their views. Small tiles share a batch."""
 
     def drain() -> Iterator[tuple[np.ndarray, dict[str, torch.Tensor]]]:
         rows, windows = np.concatenate([r for r, _ in waiting]), Windows.concatenate([w for _, w in waiting])
@@ -28,7 +36,7 @@ def plain_batches(
 
     waiting: list[tuple[np.ndarray, Windows]] = []
     count = 0
-    for item in map_threads(cut, tiles, min(torch.get_num_threads(), 4)):
+    for item in cut_tiles(tiles, context=context, align=align, turnable=False):
         waiting.append(item)
         count += len(item[0])
         if count >= 8 * size:
