@@ -1,4 +1,5 @@
 from . import datasets as datasets
+from . import mitosis as mitosis
 from . import nn as nn
 from . import plot as plot
 from ._saving import load as load
@@ -11,6 +12,8 @@ from .encoders._supervised import SupervisedEncoder as SupervisedEncoder
 from .export import to_anndata as to_anndata
 from .export import write_geojson as write_geojson
 from .export import write_table as write_table
+from .mitosis._detector import MitosisDetector as MitosisDetector
+from .mitosis._detector import paper_detector as paper_detector
 from .selection._evaluate import evaluate as evaluate
 from .selection._folds import ImageKFold as ImageKFold
 from .selection._paper import paper_encoders as paper_encoders

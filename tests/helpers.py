@@ -4,6 +4,7 @@ import numpy as np
 from PIL import Image
 
 from nuclei_features import ManualEncoder, extract_nuclei, write_geojson
+from nuclei_features.datasets import make_mitoses
 from nuclei_features.datasets._synthetic import draw_image
 
 
@@ -68,3 +69,14 @@ def make_lab(folder, n_images=3, size=140):
         points = [feature({"type": "Point", "coordinates": [x + 0.5, y + 0.5]}, t, "annotation") for x, y, t in marked]
         write_features(folders[2] / f"{i:03}.geojson", *points)
     return folders
+
+
+def make_mitosis_lab(folder):
+    """A folder of images, and a table of their mitoses."""
+    table, frames = make_mitoses(8, size=128, random_state=0), folder / "frames"
+    frames.mkdir()
+    for name, pixels in table["pixels"].items():
+        Image.fromarray(pixels).save(frames / f"{name}.png")
+    rows = [f"{name},{row.slide},{x},{y}\n" for name, row in table.iterrows() for x, y in row.points]
+    (folder / "mitoses.csv").write_text("image,slide,x,y\n" + "".join(rows))
+    return frames, folder / "mitoses.csv"

@@ -1,5 +1,6 @@
 """The `nuclei-features` command."""
 
+import importlib
 import sys
 import warnings
 from collections.abc import Sequence
@@ -13,11 +14,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Run a command and return its exit status. Errors and warnings take one line each."""
     args = make_parser().parse_args(argv)
     try:
-        from . import _commands  # after parsing, so that --help does not wait for the libraries
-
+        # After parsing, so that --help does not wait for the libraries.
+        commands = importlib.import_module(args.module, __name__)
         with warnings.catch_warnings():
             warnings.showwarning = _show_warning
-            return getattr(_commands, args.command)(args)
+            return getattr(commands, args.command)(args)
     except KeyboardInterrupt:
         _say("error", "interrupted")
         return 130

@@ -15,6 +15,7 @@ from ..files.atomic import atomic_write
 from ..selection._scores import affordable_k, linear_probe
 from ..selection._settings import set_everywhere
 from ._inputs import MAX_UNLABELLED, read_sample
+from ._outputs import prepare_file
 from ._parser import ENCODERS
 
 
@@ -27,12 +28,15 @@ def encode(args: Namespace) -> int:
 
 def fit(args: Namespace) -> int:
     encoder = _new(args.encoder, args).set_params(**dict(args.set))
+    if args.across_images and "domain_weight" not in encoder.get_params():
+        raise ValueError(f"--across-images needs a trained encoder (bt, moco or supervised), not {args.encoder}")
     if args.neighbors is not None:
         encoder = nf.NeighborhoodEncoder(encoder, args.neighbors)
-    _prepare(args.out)
+    prepare_file(args.out)
     is_supervised = args.encoder == "supervised"
     nuclei, failures = read_sample(args, needs_labels=is_supervised, unlabelled=0 if is_supervised else MAX_UNLABELLED)
-    encoder.fit(nuclei, nuclei["label"]).save(args.out)
+    params = {"domains": "image"} if args.across_images else {}
+    encoder.fit(nuclei, nuclei["label"], **params).save(args.out)
     print(f"Saved the {args.encoder} encoder to {args.out}")
     return int(failures > 0)
 
@@ -48,7 +52,7 @@ def classify(args: Namespace) -> int:
 
 
 def search(args: Namespace) -> int:
-    _prepare(args.out)
+    prepare_file(args.out)
     nuclei, failures = read_sample(args, needs_labels=True)
     encoders = {name: _new(name, args) for name in args.encoders}
     found = nf.EncoderSearch(
@@ -69,7 +73,7 @@ def search(args: Namespace) -> int:
 
 def evaluate(args: Namespace) -> int:
     if args.out:
-        _prepare(args.out)
+        prepare_file(args.out)
     train, failures = read_sample(args, needs_labels=True)
     if args.test:
         test, more = read_sample(args, args.test, needs_labels=True, unlabelled=0)
@@ -91,7 +95,7 @@ def evaluate(args: Namespace) -> int:
 
 def report(args: Namespace) -> int:
     encoder = None if args.encoder == "manual" else _load(args)
-    _prepare(args.out)
+    prepare_file(args.out)
     nuclei, failures = read_sample(args, needs_labels=False, unlabelled=20_000)
     trials = _trials_path(Path(args.encoder))
     search = pd.read_csv(trials, index_col="trial") if encoder and trials.exists() else None
@@ -114,14 +118,9 @@ def _load(args: Namespace) -> Any:
     while part is not None:  # it may have been fitted on another machine
         set_everywhere(set_everywhere(part, "device", "auto"), "verbose", not args.quiet)
         part = getattr(part, "encoder_", None)
+    if not hasattr(encoder, "transform"):
+        raise TypeError(f"{args.encoder} holds a {type(encoder).__name__}, not an encoder")
     return encoder
-
-
-def _prepare(path: Path) -> None:
-    """Fail now, not after the work."""
-    if path.is_dir():
-        raise IsADirectoryError(f"--out is {path}, which is a folder; give the name of a file")
-    path.parent.mkdir(parents=True, exist_ok=True)
 
 
 def _trials_path(encoder: Path) -> Path:

@@ -31,20 +31,21 @@ def _setting(text: str) -> tuple[str, Any]:
         return name, value
 
 
+def _condition(text: str) -> tuple[str, list[str]]:
+    return _setting(text)[0], text.partition("=")[2].split(",")
+
+
 def make_parser() -> argparse.ArgumentParser:
     parser = _Parser(prog="nuclei-features", description="One feature vector per nucleus of H&E images.")
     parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
     def command(name: str, summary: str, out: str, *groups: Any) -> Any:
-        sub = commands.add_parser(name, help=summary, description=summary)
-        sub.add_argument("images", type=Path, help="an image or slide, or a folder of them")
+        sub = _command(commands, name, summary, "._commands")
         sub.add_argument("segmentations", type=Path, help="its segmentation, or a folder of them with the same stems")
         sub.add_argument("--out", type=Path, required=name != "evaluate", help=out)
         sub.add_argument("--mpp", type=float, help="µm per pixel (default: each image's metadata)")
         sub.add_argument("--kind", choices=("binary", "instances", "classes"), help="how to read label images")
-        sub.add_argument("--quiet", action="store_true", help="show no progress bars")
-        sub.add_argument("--traceback", action="store_true", help="show where an error came from")
         for group in groups:
             group(sub)
         return sub
@@ -54,7 +55,8 @@ def make_parser() -> argparse.ArgumentParser:
     fit = command("fit", "fit an encoder and save it", "the encoder's file", _labels, _training)
     fit.add_argument("--encoder", choices=ENCODERS, default="bt", help="default: bt")
     fit.add_argument("--neighbors", type=int, metavar="N", help="add the mean over each nucleus's N nearest")
-    fit.add_argument("--set", type=_setting, action="append", default=[], metavar="NAME=VALUE", help="e.g. sdcl=true")
+    fit.add_argument("--across-images", action="store_true", help="keep each image's stain out of the features")
+    _settings(fit, "sdcl=true")
 
     summary = "learn classes from some labels, and give one to every nucleus"
     classify = command(
@@ -79,7 +81,43 @@ def make_parser() -> argparse.ArgumentParser:
     evaluate.add_argument("--checkpoint", type=Path, metavar="FOLDER", help="keep finished runs here, for a rerun")
 
     command("report", "put pictures of the nuclei and their features on one page", "an HTML file", _fitted, _labels)
+    _mitosis(commands.add_parser("mitosis", help="find mitotic figures", description="Find mitotic figures."))
     return parser
+
+
+def _command(commands: Any, name: str, summary: str, module: str) -> Any:
+    parser = commands.add_parser(name, help=summary, description=summary)
+    parser.set_defaults(module=module)
+    parser.add_argument("images", type=Path, help="an image or slide, or a folder of them")
+    parser.add_argument("--quiet", action="store_true", help="show no progress bars")
+    parser.add_argument("--traceback", action="store_true", help="show where an error came from")
+    return parser
+
+
+def _mitosis(parser: Any) -> None:
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    fit = _command(commands, "fit", "train a detector and save it", "._mitosis")
+    fit.add_argument("annotations", type=Path, help="MIDOG's JSON, or a CSV with the columns image, x and y")
+    fit.add_argument("--out", type=Path, required=True, help="the detector's file")
+    fit.add_argument("--domains", nargs="*", metavar="COLUMN", help="default: any of slide, scanner and tumor_type")
+    condition: dict[str, Any] = {"type": _condition, "metavar": "COLUMN=A,B"}
+    fit.add_argument("--only", action="append", help="use only these images", **condition)
+    fit.add_argument("--held-out", help="choose the threshold on these (default: 15%% of the slides)", **condition)
+    _training(fit)
+    _settings(fit, "max_epochs=100")
+
+    detect = _command(commands, "detect", "find and count the mitoses of each image", "._mitosis")
+    detect.add_argument("--detector", type=Path, required=True, help="a file from 'mitosis fit'")
+    detect.add_argument("--out", type=Path, required=True, help="a folder for the points and the counts")
+    detect.add_argument("--threshold", type=float, help="default: the fitted one")
+    for command in (fit, detect):
+        command.add_argument("--mpp", type=float, help="µm per pixel of the images that state none")
+
+
+def _settings(parser: Any, example: str) -> None:
+    parser.add_argument(
+        "--set", type=_setting, action="append", default=[], metavar="NAME=VALUE", help=f"e.g. {example}"
+    )
 
 
 def _fitted(parser: Any) -> None:

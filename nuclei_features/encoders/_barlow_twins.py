@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from ..nn import BarlowTwinsLoss, SResNet
 from ..nn._blocks import projector
 from ..training import Objective
-from ._trained import TrainedEncoder, Views
+from ._trained import DOMAIN_WEIGHT, TrainedEncoder, Views
 
 
 class BTEncoder(TrainedEncoder):
@@ -39,6 +39,7 @@ class BTEncoder(TrainedEncoder):
         context: bool | int = True,
         depth: int | tuple[int, int, int] = 1,
         width: int = 16,
+        domain_weight: float = DOMAIN_WEIGHT,
         recipe: str = "fast",
         max_epochs: int | None = None,
         max_samples: int | None = 20_000,

@@ -5,10 +5,12 @@ from collections.abc import Iterator
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import Tags
-from sklearn.utils.validation import check_is_fitted
+from sklearn.utils.validation import check_is_fitted, has_fit_parameter
 
+from .._fitting import undone_on_failure
 from .._saving import SaveMixin
 from ..table import NucleiArray, as_nuclei
 from ..views.resample import pixel_size
@@ -39,6 +41,8 @@ class Encoder(SaveMixin, TransformerMixin, BaseEstimator, ABC):
 
     def fit_transform(self, X: Any, y: Any = None, **params: Any) -> np.ndarray:
         """As ``fit(X, y).transform(X)``, without measuring anything twice."""
+        if unknown := [name for name in params if not has_fit_parameter(self, name)]:
+            raise TypeError(f"{type(self).__name__}.fit takes no {unknown[0]}")
         features = self._checked_fit(X, y, **params)
         return self.transform(X) if features is None else features
 
@@ -46,13 +50,11 @@ class Encoder(SaveMixin, TransformerMixin, BaseEstimator, ABC):
         nuclei = as_nuclei(X)
         if not len(nuclei):
             raise ValueError(f"X has no nuclei, so {type(self).__name__} has nothing to fit")
-        before = dict(vars(self))
-        try:
+        if params.get("domains") is not None:
+            params["domains"] = _looked_up(params["domains"], X, nuclei)
+        with undone_on_failure(self):
             self.mpp_ = pixel_size(nuclei)
             return self._fit(nuclei, y, **params)
-        except BaseException:  # a failed fit must not leave half of one behind
-            self.__dict__ = before
-            raise
 
     def transform(self, X: Any) -> np.ndarray:
         """The features of each nucleus, as float32 of shape (n_nuclei, n_features), in the order of `X`."""
@@ -79,6 +81,17 @@ class Encoder(SaveMixin, TransformerMixin, BaseEstimator, ABC):
         tags.input_tags.two_d_array = False
         tags.transformer_tags.preserves_dtype = ["float32"]
         return tags
+
+
+def _looked_up(domains: Any, X: Any, nuclei: NucleiArray) -> Any:
+    """The values behind a name: a column of `X`, or "image"."""
+    if not isinstance(domains, str):
+        return domains
+    if isinstance(X, pd.DataFrame) and domains in X:
+        return X[domains]
+    if domains != "image":
+        raise ValueError(f"domains is {domains!r}, which is neither 'image' nor a column of X")
+    return nuclei.codes
 
 
 def numbered(prefix: str, n: int) -> np.ndarray:

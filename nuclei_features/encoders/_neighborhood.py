@@ -42,12 +42,14 @@ class NeighborhoodEncoder(Encoder):
         self.n_neighbors = n_neighbors
         self.weight = weight
 
-    def fit(self, X: Any, y: Any = None, *, monitor: Callable[[Self, float], None] | None = None) -> Self:
-        """Fit the inner encoder. If that takes a `monitor`, this one is called in the same way."""
-        self._checked_fit(X, y, monitor=monitor)
+    def fit(
+        self, X: Any, y: Any = None, *, domains: Any = None, monitor: Callable[[Self, float], None] | None = None
+    ) -> Self:
+        """Fit the inner encoder, with any `domains`. If that takes a `monitor`, this one is called in the same way."""
+        self._checked_fit(X, y, domains=domains, monitor=monitor)
         return self
 
-    def _fit(self, nuclei: NucleiArray, y: Any, monitor: Any = None, **params: Any) -> None:
+    def _fit(self, nuclei: NucleiArray, y: Any, domains: Any = None, monitor: Any = None, **params: Any) -> None:
         check_scalar(self.n_neighbors, "n_neighbors", Integral, min_val=1)
         self.encoder_ = clone(self.encoder)
 
@@ -57,6 +59,8 @@ class NeighborhoodEncoder(Encoder):
 
         if monitor is not None and has_fit_parameter(self.encoder_, "monitor"):
             params["monitor"] = relay
+        if domains is not None:
+            params["domains"] = domains
         self.encoder_.fit(_as_table(nuclei), y, **params)
         self._name_features(nuclei)
 

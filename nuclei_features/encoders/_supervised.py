@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from .._labels import encode_labels
 from ..nn import SResNet
 from ..training import Objective
-from ._trained import TrainedEncoder, Views
+from ._trained import DOMAIN_WEIGHT, TrainedEncoder, Views
 
 
 class SupervisedEncoder(TrainedEncoder):
@@ -35,6 +35,7 @@ class SupervisedEncoder(TrainedEncoder):
         context: bool | int = True,
         depth: int | tuple[int, int, int] = 1,
         width: int = 16,
+        domain_weight: float = DOMAIN_WEIGHT,
         recipe: str = "fast",
         max_epochs: int | None = None,
         max_samples: int | None = 20_000,

@@ -4,7 +4,7 @@ import math
 import time
 import warnings
 from abc import abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
@@ -12,13 +12,15 @@ import numpy as np
 import torch
 from sklearn.utils import check_scalar
 
+from .._domains import encode_domains, varying
+from .._fitting import check_training_parameters
 from .._progress import counting
 from .._random import generator
 from ..nn import SResNet
-from ..nn._device import for_inference, infer, resolve_device
+from ..nn._device import for_inference, infer, on_cpu, resolve_device
 from ..nn._restore import seeded
 from ..table import NucleiArray
-from ..training import Objective, Schedule, train
+from ..training import Adapted, Objective, Schedule, train
 from ..views.batches import cut_tiles, plain_batches
 from ..views.descriptors import describe
 from ..views.lookalikes import find_lookalikes
@@ -27,11 +29,13 @@ from ..views.tiles import Tile, iter_tiles, median_size, sample_tiles
 from ..views.windows import MAX_CONTEXT, VIEW_SIZE, Windows
 from ._base import Chunks, Encoder, numbered, unit_length
 from ._recipes import RECIPES, Recipe
+from ._sample import Sample
 
 Views = dict[str, torch.Tensor]
 
 CALIBRATION_ROWS = 2048
 DESCRIPTOR_WEIGHT = 0.25
+DOMAIN_WEIGHT = 1.0
 MAX_AUTO_EPOCHS = 40
 
 
@@ -51,6 +55,8 @@ class TrainedEncoder(Encoder):
         Residual blocks in each stage; the paper has (3, 4, 3).
     width : int
         Channels of the first stage; the paper has 32.
+    domain_weight : float
+        How hard RP-DAC pushes the `domains` that `fit` is given out of the encoding; 0 turns it off.
     recipe : {"fast", "paper"}
         "paper" has the paper's RGB samples, augmentations, full-resolution stem and plain Adam.
     max_epochs : int or None
@@ -73,6 +79,8 @@ class TrainedEncoder(Encoder):
     history_ : DataFrame with the `step`, `seconds` and `loss` of each update
     context_ : int
         The side of the context window in pixels, or 0.
+    spread_ : array or None
+        For each kind of domain that varies, the variance of RP-DAC's prototypes. None without domains.
     mpp_ : float or None
     """
 
@@ -88,6 +96,8 @@ class TrainedEncoder(Encoder):
     context: bool | int
     depth: int | tuple[int, int, int]
     width: int
+    domain_weight: float = DOMAIN_WEIGHT  # as `spread_`, for an encoder that was stored without it
+    spread_: np.ndarray | None = None
     recipe: str
     max_epochs: int | None
     max_samples: int | None
@@ -118,13 +128,19 @@ class TrainedEncoder(Encoder):
         """An integer for each row, for the objective; negative leaves the row out."""
         return np.arange(n_rows, dtype=np.int32)
 
-    def fit(self, X: Any, y: Any = None, *, monitor: Callable[[Self, float], None] | None = None) -> Self:
+    def fit(
+        self, X: Any, y: Any = None, *, domains: Any = None, monitor: Callable[[Self, float], None] | None = None
+    ) -> Self:
         """Train on a nuclei table, its `nucleus` column, or crops.
+
+        `domains` says which slide, scanner or tissue each row is from, with a column for each such kind. It may also
+        be a column's name, or "image". The features then carry less of it: each domain is spread over the stains
+        of all, RP-DAC hides what is left, and the descriptors of colour are left out.
 
         `monitor`, if given, is called after each of the first three quarters of the training with the encoder,
         which can already `transform`, and the progress. It may raise to stop the fit.
         """
-        self._checked_fit(X, y, monitor=monitor)
+        self._checked_fit(X, y, domains=domains, monitor=monitor)
         return self
 
     def search_space(self) -> dict[str, Any]:
@@ -144,25 +160,20 @@ class TrainedEncoder(Encoder):
         return RECIPES[self.recipe_]
 
     def _check_parameters(self) -> None:
-        if self.recipe not in RECIPES:
-            raise ValueError(f"recipe is {self.recipe!r}, but must be one of {tuple(RECIPES)}")
-        check_scalar(self.batch_size, "batch_size", Integral, min_val=2)
+        check_training_parameters(self, RECIPES)
         check_scalar(self.width, "width", Integral, min_val=1)
         check_scalar(self.context or 0, "context", (Integral, np.bool_), min_val=0, max_val=MAX_CONTEXT)
-        check_scalar(self.lr, "lr", Real, min_val=0, include_boundaries="neither")
-        check_scalar(self.weight_decay, "weight_decay", Real, min_val=0)
-        for name, kind, above in (("max_epochs", Integral, 0), ("max_samples", Integral, 1), ("max_time", Real, 0)):
-            if getattr(self, name) is not None:
-                check_scalar(getattr(self, name), name, kind, min_val=above, include_boundaries="neither")
+        if self.max_samples is not None:
+            check_scalar(self.max_samples, "max_samples", Integral, min_val=2)
 
-    def _fit(self, nuclei: NucleiArray, y: Any, monitor: Any = None, **params: Any) -> None:
+    def _fit(self, nuclei: NucleiArray, y: Any, domains: Any = None, monitor: Any = None, **params: Any) -> None:
         deadline = time.monotonic() + self.max_time if isinstance(self.max_time, Real) else None
         self._check_parameters()
         self.recipe_ = self.recipe
         device, random = resolve_device(self.device), generator(self.random_state)
-        targets = self._targets(y, len(nuclei))
+        targets, codes = self._targets(y, len(nuclei)), encode_domains(domains, len(nuclei), "rows")
         if targets.min() < 0:
-            nuclei, targets = nuclei[targets >= 0], targets[targets >= 0]
+            nuclei, targets, codes = nuclei[targets >= 0], targets[targets >= 0], codes[targets >= 0]
         if len(nuclei) < 2:
             raise ValueError(f"X has 1 nucleus, but {type(self).__name__} needs at least 2 to train")
         with seeded(int(random.integers(2**63))):
@@ -179,24 +190,29 @@ class TrainedEncoder(Encoder):
         tiles, windows = self._cut(nuclei, random)
         rows = np.concatenate([tile.rows for tile in tiles])
         lookalikes = find_lookalikes(tiles, windows) if self._pairs_lookalikes and self._recipe.lookalikes else None
+        batch_size, codes = min(self.batch_size, len(rows)), varying(codes[rows])
+        sample = Sample(windows, targets[rows].astype(np.int64), codes, lookalikes, self._recipe, random)
+        self.spread_ = np.empty(0) if codes.size else None
+        if codes.size and self.domain_weight:
+            network, plain = self.network_, sample.plain_batches(batch_size)
+            objective = Adapted(
+                objective, network, network, network.out_features, codes, plain, self.domain_weight, random
+            )
 
-        batch_size = min(self.batch_size, len(rows))
         epoch = len(rows) / batch_size
         steps = epoch * self.max_epochs if self.max_epochs else min(self._auto_steps, epoch * MAX_AUTO_EPOCHS)
         held = np.sort(random.permutation(len(rows))[:CALIBRATION_ROWS])
         # Calibrating costs about what training on a third as many views does.
         closing_steps = len(held) / (3 * self._n_views * batch_size)
         schedule = Schedule(math.ceil(steps), deadline, self._recipe.one_cycle, closing_steps)
-        checkpoints = [0.75, 0.5, 0.25] * (monitor is not None)
 
-        def on_step() -> None:
-            if checkpoints and checkpoints[-1] <= schedule.progress < 1:
-                self._calibrate(windows, held[::4], device)
-                monitor(self, checkpoints.pop())
+        def report(progress: float) -> None:
+            self._calibrate(windows, held[::4], device)
+            monitor(self, progress)
 
         self.history_ = train(
             objective,
-            self._batches(windows, targets[rows].astype(np.int64), lookalikes, batch_size, random),
+            sample.batches(batch_size, self._n_views),
             schedule,
             lr=self.lr,
             weight_decay=self.weight_decay,
@@ -204,10 +220,11 @@ class TrainedEncoder(Encoder):
             device=device,
             title=type(self).__name__,
             verbose=self.verbose,
-            on_step=on_step,
+            moments=dict.fromkeys((0.25, 0.5, 0.75) if monitor else (), report),
         )
-        self.network_.zero_grad()
-        self.network_.cpu().eval().to(memory_format=torch.contiguous_format)  # type: ignore[call-overload]
+        on_cpu(self.network_)
+        if isinstance(objective, Adapted):
+            self.spread_ = objective.classifier.spread().cpu().numpy()
         if self._calibrate(windows, held, device) < 1e-3:
             warnings.warn(
                 f"{type(self).__name__}'s encoding has collapsed: all nuclei get nearly the same features. "
@@ -225,33 +242,11 @@ class TrainedEncoder(Encoder):
         cuts = cut_tiles(tiles, context=self.context_, align=self._recipe.align, turnable=True)
         return tiles, Windows.concatenate([windows for _, windows in cuts])
 
-    def _batches(
-        self,
-        windows: Windows,
-        targets: np.ndarray,
-        lookalikes: np.ndarray | None,
-        size: int,
-        random: np.random.Generator,
-    ) -> Iterator[dict[str, Any]]:
-        """Full batches without end; the rows that an epoch leaves over are others each time."""
-        while True:
-            for rows in random.permutation(len(windows))[: len(windows) // size * size].reshape(-1, size):
-                changes = self._recipe.augmentation.draw(self._n_views * size, random)
-                shown = np.tile(rows, self._n_views)
-                if lookalikes is not None:
-                    others = lookalikes[rows, random.integers(lookalikes.shape[1], size=size)]
-                    shown[size:] = np.where(random.random(size) < self._recipe.lookalikes, others, rows)
-                views = self._inputs(render(windows, shown, changes))
-                yield {"views": views, "targets": torch.from_numpy(targets[rows])}
-
-    def _inputs(self, views: Views) -> Views:
-        return {name: view[:, : self._recipe.channels] for name, view in views.items()}
-
     def _measure(self, network: SResNet, views: Views) -> tuple[np.ndarray, list[str]]:
         """The network's encoding followed by any descriptors, and the names of those."""
-        encoding = infer(network, **self._inputs(views)).cpu()
+        encoding = infer(network, **self._recipe.inputs(views)).cpu()
         has_descriptors = self._recipe.descriptors and not self._is_supervised
-        descriptors = describe(views, network.size_norm is not None) if has_descriptors else {}
+        descriptors = describe(views, network.size_norm is not None, self.spread_ is None) if has_descriptors else {}
         return torch.column_stack([encoding, *descriptors.values()]).numpy(), list(descriptors)
 
     def _calibrate(self, windows: Windows, rows: np.ndarray, device: torch.device) -> float:

@@ -55,13 +55,13 @@ def write_geojson(nuclei: pd.DataFrame, path: str | Path, *, classes: Any = None
             raise ValueError("the images' names are not distinct file names; write each image to a file that you name")
         path.mkdir(parents=True, exist_ok=True)
     elif not names:
-        _write(path, iter(()))
+        write_features(path, iter(()))
     for source, rows in array.by_source():
         features = _features(source.masks, array.positions[rows], labels[rows], values.iloc[rows])
-        _write(path if is_file else path / f"{source.name}.geojson", features)
+        write_features(path if is_file else path / f"{source.name}.geojson", features)
 
 
-def _write(path: Path, features: Iterator[dict[str, Any]]) -> None:
+def write_features(path: Path, features: Iterator[dict[str, Any]]) -> None:
     opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
     encode = json.JSONEncoder(separators=(",", ":"), check_circular=False, allow_nan=False).encode
     with atomic_write(path) as temporary, opener(temporary, "wt", encoding="utf-8") as file:
@@ -74,7 +74,7 @@ def _features(
     masks: Masks, positions: np.ndarray, labels: np.ndarray, values: pd.DataFrame
 ) -> Iterator[dict[str, Any]]:
     codes, classes = pd.factorize(labels)
-    classifications, names = [_classification(label) for label in classes], list(values.columns)
+    classifications, names = [classification(label) for label in classes], list(values.columns)
     for position, code, numbers in zip(
         positions.tolist(), codes.tolist(), values.to_numpy(float, na_value=np.nan), strict=True
     ):
@@ -90,7 +90,7 @@ def _features(
         yield {"type": "Feature", "id": int(masks.ids[position]), "geometry": geometry, "properties": properties}
 
 
-def _classification(label: Any) -> dict[str, Any]:
+def classification(label: Any) -> dict[str, Any]:
     """The colour comes from the name, so that a class looks the same on every slide."""
     name = str(int(label) if isinstance(label, float) and label.is_integer() else label)
     hue = zlib.crc32(name.encode()) * 0.618034 % 1

@@ -37,6 +37,12 @@ def write_table(nuclei: pd.DataFrame, path: str | Path, *, features: Any = None)
         writers[path.suffix.lower()](table, values, temporary)
 
 
+def write_csv(table: pd.DataFrame, path: Path) -> None:
+    """Any table, with its text kept as text."""
+    with atomic_write(path) as temporary:
+        _write_csv(table, table[[]], temporary)
+
+
 def _chunks(table: pd.DataFrame, values: pd.DataFrame) -> Iterator[pd.DataFrame]:
     for start in range(0, max(len(table), 1), ROWS_AT_A_TIME):
         yield pd.concat([part.iloc[start : start + ROWS_AT_A_TIME] for part in (table, values)], axis=1)

@@ -81,6 +81,16 @@ def pair_files(images: str | Path, segmentations: str | Path) -> list[Pair]:
     return pairs
 
 
+def image_files(images: str | Path) -> dict[str, Path]:
+    """One image, or those of a folder, by stem."""
+    images = Path(images).expanduser()
+    if not images.exists():
+        raise FileNotFoundError(f"{images} does not exist")
+    if not (files := list_files(images, IMAGE_SUFFIXES) if images.is_dir() else [images]):
+        raise ValueError(f"{images} holds no image of a known format: {', '.join(IMAGE_SUFFIXES)}")
+    return {name: _only(paths, "images") for name, paths in partners(map(stem, files), files).items()}
+
+
 def annotation_files(names: list[str], annotations: str | Path) -> dict[str, list[Path]]:
     """Each image's GeoJSON files, from a folder; or one file, which needs no matching name if there is one image."""
     annotations = Path(annotations).expanduser()

@@ -26,6 +26,12 @@ def for_inference(network: Module, device: torch.device) -> Module:
     return fold_batch_norms(copy.deepcopy(network)).to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
 
+def on_cpu(network: torch.nn.Module) -> None:
+    """After training, in place: ready to be stored."""
+    network.zero_grad()
+    network.cpu().eval().to(memory_format=torch.contiguous_format)  # type: ignore[call-overload]
+
+
 def infer(network: torch.nn.Module, *inputs: torch.Tensor, **named: torch.Tensor) -> Any:
     """Call a network on its own device, in full float32: TF32 would let a value depend on its batch."""
     device = next(network.parameters(), torch.empty(0)).device

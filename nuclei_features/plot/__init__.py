@@ -1,6 +1,7 @@
-"""Pictures of nuclei, encodings and fits. Each function returns a matplotlib figure."""
+"""Pictures of nuclei, encodings, fits and mitoses. Each function returns a matplotlib figure."""
 
 from ._fits import confusion, filters, search_curve, training_curve
+from ._mitoses import hits_and_misses
 from ._nuclei import embedding, gallery, neighbors, outlines
 from ._report import write_report
 
@@ -9,6 +10,7 @@ __all__ = [
     "embedding",
     "filters",
     "gallery",
+    "hits_and_misses",
     "neighbors",
     "outlines",
     "search_curve",

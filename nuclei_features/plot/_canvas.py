@@ -66,6 +66,13 @@ def thumbnails(nuclei: NucleiArray) -> np.ndarray:
     return pictures
 
 
+def show_rows(pictures: np.ndarray, lengths: list[int], n: int, labels: list[str], axes: Any) -> None:
+    """Show the pictures in turn, in labelled rows of these lengths and of `n` cells."""
+    filled = np.arange(n) < np.array(lengths)[:, None]
+    mosaic(pictures, np.where(filled, filled.cumsum().reshape(filled.shape) - 1, -1), axes)
+    axes.set_yticks(range(len(labels)), labels)
+
+
 def mosaic(pictures: np.ndarray, cells: np.ndarray, axes: Any, gap: int = 2) -> None:
     """Show picture ``cells[row, column]`` centred on (column, row); -1 leaves a cell empty."""
     padded = np.pad(pictures, ((0, 1), (gap, gap), (gap, gap), (0, 0)), constant_values=255)

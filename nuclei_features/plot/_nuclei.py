@@ -9,7 +9,7 @@ from .._extras import require
 from ..export._columns import aligned
 from ..masks import trace
 from ..table import as_nuclei
-from ._canvas import add_legend, classes_of, colours, mosaic, new_axes, plain, thumbnails
+from ._canvas import add_legend, classes_of, colours, mosaic, new_axes, plain, show_rows, thumbnails
 
 MAX_POINTS = 20_000
 MAX_SIDE = 1000
@@ -22,11 +22,9 @@ def gallery(nuclei: pd.DataFrame, by: Any = "type", *, n: int = 12, random_state
         codes, names = codes + 1, ["all"]
     random = np.random.default_rng(random_state)
     chosen = [random.permutation(np.flatnonzero(codes == code))[:n] for code in range(len(names))]
-    filled = np.arange(n) < np.array([len(rows) for rows in chosen])[:, None]
     figure, axes = new_axes(0.7 * n + 1.6, 0.7 * len(names) + 0.2)
-    cells = np.where(filled, filled.cumsum().reshape(filled.shape) - 1, -1)
-    mosaic(thumbnails(as_nuclei(nuclei)[np.concatenate(chosen)]), cells, axes)
-    axes.set_yticks(range(len(names)), [f"{name}\nn = {(codes == code).sum():,}" for code, name in enumerate(names)])
+    labels = [f"{name}\nn = {(codes == code).sum():,}" for code, name in enumerate(names)]
+    show_rows(thumbnails(as_nuclei(nuclei)[np.concatenate(chosen)]), [len(rows) for rows in chosen], n, labels, axes)
     return figure
 
 

@@ -84,20 +84,24 @@ class StoredFile:
             raise FileError(f"{self.path} has changed since its nuclei were read; read them again")
         return self.path
 
+    def pixels(self) -> Pixels:
+        """The file as an image, through the bounded cache."""
+        with reading(self.path):
+            return cached((self.path, self.fingerprint), lambda: open_image(self.unchanged_path()))
+
+    def read(self, top: int, left: int, bottom: int, right: int) -> np.ndarray:
+        with reading(self.path):
+            return read_rgb(self.pixels(), top, left, bottom, right)
+
 
 class FileSource(Source):
     """Two paths. Pixels and masks are loaded on demand, through the bounded cache."""
 
     def __init__(self, name: str, image: Path, segmentation: Path, mpp: float | None, kind: str | None) -> None:
         self._image, self._segmentation, self._kind = StoredFile(image), StoredFile(segmentation), kind
-        pixels = self._open()
+        pixels = self._image.pixels()
         content = self._image.fingerprint, self._segmentation.fingerprint, kind
         super().__init__(name, pixels.shape, pixels.mpp if mpp is None else mpp, *content)
-
-    def _open(self) -> Pixels:
-        with reading(self._image.path):
-            key = self._image.path, self._image.fingerprint
-            return cached(key, lambda: open_image(self._image.unchanged_path()))
 
     def segment(self) -> Segmentation:
         """Parse the segmentation file, and keep its masks in the cache."""
@@ -111,5 +115,4 @@ class FileSource(Source):
         return cached(self.key, lambda: self.segment().masks)
 
     def read(self, top: int, left: int, bottom: int, right: int) -> np.ndarray:
-        with reading(self._image.path):
-            return read_rgb(self._open(), top, left, bottom, right)
+        return self._image.read(top, left, bottom, right)

@@ -1,6 +1,7 @@
 """Training any network through skorch, for a number of steps or up to a deadline."""
 
+from ._adaptation import Adapted
 from ._loop import Objective, train
 from ._schedule import Schedule
 
-__all__ = ["Objective", "Schedule", "train"]
+__all__ = ["Adapted", "Objective", "Schedule", "train"]

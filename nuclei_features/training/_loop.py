@@ -2,7 +2,8 @@
 
 import math
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
+from itertools import islice
 from typing import Any
 
 import pandas as pd
@@ -22,7 +23,15 @@ class Objective(torch.nn.Module):
 
 
 class _Trainer(NeuralNet):
-    """Takes ready-made batches, and the module's output as the loss."""
+    """Takes ready-made batches, `accumulate` for each update, and the module's output as the loss."""
+
+    def __init__(self, *args: Any, accumulate: int, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.accumulate = accumulate
+
+    def train_step_single(self, batch: Any, **params: Any) -> dict[str, Any]:
+        step = super().train_step_single
+        return {"loss": sum(step((part, None), **params)["loss"].detach() for part in batch)}
 
     def get_dataset(self, X: Any, y: Any = None) -> Any:
         return X
@@ -34,10 +43,10 @@ class _Trainer(NeuralNet):
         # skorch's own wants every entry of a batch to have one length, but there are several views a target.
         for batch in iterator or ():
             self.notify("on_batch_begin", training=training)
-            self.notify("on_batch_end", training=training, **step_fn((batch, None), **params))
+            self.notify("on_batch_end", training=training, **step_fn(batch, **params))
 
     def get_loss(self, y_pred: Any, *args: Any, **kwargs: Any) -> Any:
-        return y_pred
+        return y_pred / self.accumulate
 
     def get_default_callbacks(self) -> list[Any]:
         return []
@@ -75,18 +84,22 @@ def train(
     lr: float,
     weight_decay: float,
     decoupled: bool = True,
+    accumulate: int = 1,
     device: torch.device,
     title: str,
     verbose: bool,
-    on_step: Callable[[], None] = lambda: None,
+    moments: Mapping[float, Callable[[float], None]],
 ) -> pd.DataFrame:
-    """Train with AdamW, or Adam unless `decoupled`, until the schedule ends. Return each step's loss and time."""
-    started = time.monotonic()
+    """Train with AdamW, or Adam unless `decoupled`, until the schedule ends. Return each step's loss and time.
+
+    Each function of `moments` is called with its key once the progress has reached that, unless it is complete.
+    """
+    started, waiting = time.monotonic(), sorted(moments, reverse=True)
     history: list[tuple[int, float, float]] = []
 
-    def until_done() -> Iterator[dict[str, Any]]:
+    def until_done() -> Iterator[Any]:
         while schedule.progress < 1:
-            yield next(batches)
+            yield islice(batches, accumulate)
 
     with counting(100, title, verbose, "%", delay=0) as bar:
 
@@ -94,7 +107,9 @@ def train(
             history.append((len(history) + 1, time.monotonic() - started, loss))
             bar.set_postfix_str(f"loss {loss:.3g}", refresh=False)
             bar.update(int(100 * schedule.progress) - bar.n)
-            on_step()
+            if waiting and waiting[-1] <= schedule.progress < 1:
+                moment = waiting.pop()
+                moments[moment](moment)
 
         trainer = _Trainer(
             objective.to(device, memory_format=torch.channels_last),  # type: ignore[call-overload]
@@ -103,6 +118,7 @@ def train(
             optimizer__weight_decay=weight_decay,
             optimizer__fused=device.type in ("cpu", "cuda"),
             lr=lr,
+            accumulate=accumulate,
             train_split=None,
             callbacks=[_Pace(schedule, record)],
             device=device,

@@ -3,6 +3,8 @@
 import numpy as np
 import torch
 
+from .augment import Changes
+
 # Optical densities of haematoxylin and eosin, as Ruifrok and Johnston (2001) give them, and what is left.
 _HE = np.array([[0.65, 0.70, 0.29], [0.07, 0.99, 0.11]])
 STAINS = np.vstack([_HE, np.cross(*_HE)]).T
@@ -13,6 +15,15 @@ FLOOR = 1 / 255
 def _mix(images: torch.Tensor, matrices: np.ndarray, offsets: np.ndarray) -> torch.Tensor:
     matrix, offset = (torch.as_tensor(a, dtype=images.dtype, device=images.device) for a in (matrices, offsets))
     return torch.baddbmm(offset[..., None], matrix, images.flatten(2)).view(images.shape)
+
+
+def recolour(images: torch.Tensor, changes: Changes) -> torch.Tensor:
+    """Apply the changes of colour, if there are any."""
+    if (changes.stain_factors != 1).any() or changes.stain_shifts.any():
+        images = scale_stains(images, changes.stain_factors, changes.stain_shifts)
+    if (changes.colour_factors != 1).any() or changes.hue.any():
+        images = jitter_colours(images, changes.colour_factors, changes.hue)
+    return images
 
 
 def scale_stains(images: torch.Tensor, factors: np.ndarray, shifts: np.ndarray | None = None) -> torch.Tensor:

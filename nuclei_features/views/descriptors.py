@@ -8,13 +8,14 @@ _AXIS = torch.arange(VIEW_SIZE) - (VIEW_SIZE - 1) / 2
 NEARNESS = torch.exp(-(_AXIS[:, None] ** 2 + _AXIS**2) / (2 * 10**2)).flatten()
 
 
-def describe(views: dict[str, torch.Tensor], with_size: bool) -> dict[str, torch.Tensor]:
+def describe(views: dict[str, torch.Tensor], with_size: bool, with_colour: bool = True) -> dict[str, torch.Tensor]:
     """Tone, hue and contrast of the nucleus, its rim and the tissue around it; crowding; and size."""
     x = views["x"].flatten(2)
-    found = _colour("nucleus", x, x[:, 3]) | _colour("rim", x, 1 - x[:, 3])
+    found = _colour("nucleus", x, x[:, 3]) | _colour("rim", x, 1 - x[:, 3]) if with_colour else {}
     if "context" in views:
         context = views["context"].flatten(2)
-        found |= _colour("tissue", context, (1 - context[:, 3]) ** 2 * NEARNESS)
+        if with_colour:
+            found |= _colour("tissue", context, (1 - context[:, 3]) ** 2 * NEARNESS)
         found["crowding"] = ((context[:, 3] * NEARNESS).sum(dim=1) / NEARNESS.sum()).sqrt()
     if with_size:
         found["log_breadth"], found["log_length"] = views["sizes"].log().T

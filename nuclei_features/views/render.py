@@ -5,7 +5,7 @@ import torch
 
 from .._jit import kernel
 from .augment import Changes, no_changes
-from .colour import jitter_colours, scale_stains
+from .colour import recolour
 from .windows import MARGIN, VIEW_SIZE, Windows
 
 
@@ -34,7 +34,9 @@ def render(windows: Windows, rows: np.ndarray, changes: Changes | None = None) -
         views["context"] = _warp(windows.context.reshape(-1, 4), rows * side**2, np.full(len(rows), side), maps)
     for view, masked in zip(views.values(), changes.masked.T, strict=False):
         view[~masked, 3] = 0
-    batch = {name: _recolour(torch.from_numpy(view), changes) for name, view in views.items()}
+    batch = {name: torch.from_numpy(view) for name, view in views.items()}
+    for tensor in batch.values():
+        tensor[:, :3] = recolour(tensor[:, :3], changes)
     return {**batch, "sizes": torch.from_numpy((sizes * changes.zoom).astype(np.float32))}
 
 
@@ -45,14 +47,6 @@ def _maps(centres: np.ndarray, extents: np.ndarray, angles: np.ndarray, changes:
     steps = axes * (changes.zoom * changes.flips)[:, None, :] / VIEW_SIZE
     first = centres + (axes * changes.shift[:, None, :]).sum(axis=2) - steps.sum(axis=2) * (VIEW_SIZE - 1) / 2
     return np.concatenate([steps, first[..., None]], axis=2)
-
-
-def _recolour(view: torch.Tensor, changes: Changes) -> torch.Tensor:
-    if (changes.stain_factors != 1).any() or changes.stain_shifts.any():
-        view[:, :3] = scale_stains(view[:, :3], changes.stain_factors, changes.stain_shifts)
-    if (changes.colour_factors != 1).any() or changes.hue.any():
-        view[:, :3] = jitter_colours(view[:, :3], changes.colour_factors, changes.hue)
-    return view
 
 
 @kernel

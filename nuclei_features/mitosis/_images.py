@@ -1,0 +1,120 @@
+"""The images and points that the detector is given."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..files.errors import reading
+from ..files.images import stated_pixel_size
+from ..files.pairing import stem
+from ..files.pixels import ArrayPixels, as_whole_rgb, read_mirrored, read_rgb
+from ..table import StoredFile
+from ..table._source import check_mpp
+from ..views.resample import read_resampled, scale_between, scaled_shape
+
+COARSEST = 2.0  # µm per pixel; a mitosis is then about 4 px across
+
+
+class Image:
+    """An array or a file, read at the working pixel size. A file is decoded when it is first needed."""
+
+    def __init__(self, image: Any, name: str, mpp: float | None, default_mpp: float | None, resolution: float | None):
+        self._stored: StoredFile | ArrayPixels
+        self.name, stated = name, None
+        if isinstance(image, str | PathLike):
+            path = Path(image).expanduser()
+            self._stored, self.name = StoredFile(path), stem(path)
+            with reading(path):
+                stated = None if mpp else stated_pixel_size(path)
+        else:
+            try:
+                self._stored = ArrayPixels(as_whole_rgb(image))
+            except ValueError as error:
+                raise ValueError(f"image {name}: {error}") from None
+        if (size := check_mpp(mpp) or stated or check_mpp(default_mpp)) is None:
+            raise ValueError(f"image {self.name} states no pixel size; pass mpp, in µm per pixel (about 0.25 at 40×)")
+        if size > COARSEST:
+            raise ValueError(f"image {self.name} has {size:g} µm per pixel, too coarse to show mitoses; check mpp")
+        self.mpp, self.scale = size, scale_between(size, resolution)
+
+    @cached_property
+    def own_shape(self) -> tuple[int, ...]:
+        return (self._stored.pixels() if isinstance(self._stored, StoredFile) else self._stored).shape[:2]
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return scaled_shape(self.own_shape, self.scale)
+
+    def read(self, top: int, left: int, bottom: int, right: int) -> np.ndarray:
+        """A region in working pixels, mirrored beyond the image's edge."""
+        if self.scale == 1:
+            return self._read_own(top, left, bottom, right)
+        return read_mirrored(
+            lambda *region: read_resampled(self._read_own, self.scale, *region), self.shape, top, left, bottom, right
+        )
+
+    def _read_own(self, *region: int) -> np.ndarray:
+        return self._stored.read(*region) if isinstance(self._stored, StoredFile) else read_rgb(self._stored, *region)
+
+    def around(self, point: np.ndarray, side: int) -> np.ndarray:
+        """The square whose pixel (side // 2, side // 2) is at these whole working coordinates."""
+        left, top = (int(value) - side // 2 for value in point)
+        return self.read(top, left, top + side, left + side)
+
+    def to_working(self, points: np.ndarray) -> np.ndarray:
+        return (points + 0.5) * self.scale - 0.5
+
+    def to_own(self, points: np.ndarray) -> np.ndarray:
+        return ((points + 0.5) / self.scale - 0.5).clip(0, np.subtract(self.own_shape[::-1], 1))
+
+    def check_inside(self, points: np.ndarray, what: str) -> np.ndarray:
+        height, width = self.own_shape
+        if (outside := points[((points < -1) | (points > (width, height))).any(axis=1)]).size:
+            raise ValueError(
+                f"{len(outside)} {what} lie outside image {self.name}, which is {width} wide and {height} high, "
+                f"such as ({outside[0, 0]:g}, {outside[0, 1]:g}); pass x, y in pixels of the full image"
+            )
+        return points
+
+
+def as_images(images: Any, mpp: Any, default_mpp: float | None, resolution: float | None) -> list[Image]:
+    if isinstance(images, str | PathLike | pd.DataFrame) or getattr(images, "ndim", 1) not in (1, 4):
+        raise TypeError("images must be a list of arrays or paths; pass a single image as [image]")
+    images = list(images)
+    return [
+        Image(image, str(i), size, default_mpp, resolution)
+        for i, (image, size) in enumerate(zip(images, sizes_for(mpp, len(images)), strict=True))
+    ]
+
+
+def sizes_for(mpp: Any, n_images: int) -> list[Any]:
+    """From one pixel size, or one for each image, of which some may be missing."""
+    sizes = [mpp] * n_images if np.ndim(mpp) == 0 else one_each(mpp, n_images, "mpp")
+    return [None if pd.isna(size) else size for size in sizes]
+
+
+def one_each(values: Any, n_images: int, name: str) -> list[Any]:
+    if len(values := list(values)) != n_images:
+        raise ValueError(f"{name} has {len(values)} entries, but there are {n_images} images; pass one for each")
+    return values
+
+
+def as_points(points: Any, name: str) -> np.ndarray:
+    """x, y of shape (n, 2), from such an array or from a table with those columns."""
+    array = np.asarray(points[["x", "y"]] if isinstance(points, pd.DataFrame) else points, float)
+    if array.size and (array.ndim != 2 or array.shape[1] != 2):
+        raise ValueError(f"{name} has shape {array.shape}, but must be (n, 2): x, y of each point")
+    if not np.isfinite(array).all():
+        raise ValueError(f"{name} has a missing or infinite coordinate")
+    return array.reshape(-1, 2)
+
+
+def points_for(points: Sequence[Any] | None, n_images: int, name: str) -> list[np.ndarray | None]:
+    """Each image's points, or None where it has no annotation."""
+    entries = [None] * n_images if points is None else one_each(points, n_images, name)
+    return [None if entry is None else as_points(entry, f"{name}[{i}]") for i, entry in enumerate(entries)]

@@ -1,0 +1,70 @@
+"""Detections on their way to MIDOG, to QuPath and into a count."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from ..export._geojson import classification, write_features
+from ..files.atomic import atomic_write
+from ..table._source import check_mpp
+
+NAMES = {True: "mitotic figure", False: "non-mitotic figure"}
+
+
+def write_submission(
+    detections: pd.DataFrame, path: str | Path, *, mpp: float | None = None, threshold: float | None = None
+) -> None:
+    """Write one image's detections as the MIDOG challenge takes them, in mm.
+
+    Points below `threshold` are named "non-mitotic figure". It and `mpp` are by default what `predict` noted.
+    """
+    mm = _noted(detections, "mpp", check_mpp(mpp)) / 1000
+    points = [
+        {"point": [x * mm, y * mm, 0], "probability": probability, "name": name}
+        for x, y, probability, name in _rows(detections, threshold)
+    ]
+    content = {"type": "Multiple points", "version": {"major": 1, "minor": 0}, "points": points}
+    with atomic_write(path) as temporary:
+        temporary.write_text(json.dumps(content, allow_nan=False))
+
+
+def write_qupath_points(detections: pd.DataFrame, path: str | Path, *, threshold: float | None = None) -> None:
+    """Write one image's detections as classified points in GeoJSON, each with its probability."""
+    features = (
+        {
+            "type": "Feature",
+            "geometry": {"type": "Point", "coordinates": [x + 0.5, y + 0.5]},  # QuPath counts from a pixel's corner
+            "properties": {
+                "objectType": "annotation",
+                "classification": classification(name),
+                "measurements": {"probability": probability},
+            },
+        }
+        for x, y, probability, name in _rows(detections, threshold)
+    )
+    write_features(Path(path), features)
+
+
+def mitoses_per_2mm2(
+    detections: pd.DataFrame, *, tissue_mm2: float | None = None, threshold: float | None = None
+) -> float:
+    """The mean count in 2 mm² of one image's tissue, glass left out; NaN if it has no tissue.
+
+    This is not the count of a slide's most active region: for that, predict on the region.
+    """
+    area = _noted(detections, "tissue_mm2", tissue_mm2)
+    count = sum(name == NAMES[True] for *_, name in _rows(detections, threshold))
+    return 2 * count / area if area > 0 else float("nan")
+
+
+def _rows(detections: pd.DataFrame, threshold: float | None) -> list[tuple[float, float, float, str]]:
+    cut = detections.attrs.get("threshold", 0) if threshold is None else threshold
+    return [(x, y, p, NAMES[p >= cut]) for x, y, p in detections[["x", "y", "probability"]].to_numpy(float).tolist()]
+
+
+def _noted(detections: pd.DataFrame, name: str, given: Any) -> float:
+    if given is None and name not in detections.attrs:
+        raise ValueError(f"the table does not come from predict, so its {name} is unknown; pass {name}=")
+    return float(detections.attrs[name] if given is None else given)

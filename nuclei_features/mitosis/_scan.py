@@ -1,0 +1,120 @@
+"""Running the network over an image, tile by tile."""
+
+from collections.abc import Iterable, Iterator
+from itertools import pairwise, product
+
+import numpy as np
+import torch
+
+from ..nn import PointDetector
+from ..nn._device import for_inference, infer
+from ._images import Image
+from ._merge import merge_votes
+from ._recipes import BOX, MERGE_RADIUS, Recipe
+
+Region = tuple[int, int, int, int]
+
+TILE = 768
+GRID = 32  # tiles start on multiples of the coarsest stride, so that all share one grid of cells
+MIRRORS = ((), (3,), (2,), (2, 3))
+FLOOR = 0.02  # a cell below this does not vote
+CANDIDATE = 0.1  # a point below this gets no second look
+GLASS, INK = 220, 10  # the levels of green between which a block of pixels is tissue
+
+
+def tiles_of(shape: tuple[int, int], size: int = TILE) -> list[Region]:
+    """Top, left, bottom and right of nearly equal tiles that cover the image once."""
+    edges = []
+    for length in shape:
+        cells, n_tiles = -(-length // GRID), -(-length // size)
+        edges.append([min(GRID * (cells * i // n_tiles), length) for i in range(n_tiles + 1)])
+    return [(top, left, bottom, right) for (top, bottom), (left, right) in product(*map(pairwise, edges))]
+
+
+def as_batch(pixels: np.ndarray) -> torch.Tensor:
+    """From 8-bit images of shape (n, height, width, 3) to what the network takes."""
+    return torch.from_numpy(pixels).permute(0, 3, 1, 2) / 255
+
+
+def patch_side(recipe: Recipe, resolution: float) -> int:
+    return 16 * max(round(recipe.patch / resolution / 16), 3)
+
+
+class Scanner:
+    """Finds points, as rows of x, y in working pixels and a probability."""
+
+    def __init__(
+        self, network: PointDetector, device: torch.device, recipe: Recipe, resolution: float, mirror: bool
+    ) -> None:
+        self.network, self.recipe, self.resolution = for_inference(network, device), recipe, resolution
+        self.n_views = len(MIRRORS) if mirror else 1
+        self.halo = GRID * int(np.ceil(1.25 * BOX / resolution / GRID))
+
+    def detect(self, image: Image, tiles: Iterable[Region]) -> tuple[np.ndarray, float]:
+        """The points of these tiles, and how many working pixels of them are tissue."""
+        if not self.recipe.second_look:
+            return self.scan(image, tiles, self.n_views)
+        votes, area = [np.empty((0, 4))], 0.0
+        for tile in tiles:
+            candidates, tissue = self.scan(image, [tile], 1)
+            votes.extend(self._look_again(image, candidates[candidates[:, 2] >= CANDIDATE, :2].round()))
+            area += tissue
+        return self._merge(votes, self.n_views), area
+
+    def scan(self, image: Image, tiles: Iterable[Region], n_views: int) -> tuple[np.ndarray, float]:
+        """Each tile is seen with a halo, but only its own cells vote: no cell votes twice."""
+        votes, area = [np.empty((0, 4))], 0.0
+        for top, left, bottom, right in tiles:
+            height, width, halo = bottom - top, right - left, self.halo
+            pixels = image.read(top - halo, left - halo, bottom + -height % GRID + halo, right + -width % GRID + halo)
+            if tissue := _tissue_area(pixels[halo : halo + height, halo : halo + width]):
+                _, cells, found = self._votes(pixels[None], n_views)
+                own = ((cells >= halo - 0.5) & (cells < np.subtract(pixels.shape[1::-1], halo + 0.5))).all(axis=1)
+                found[:, :2] += left - halo, top - halo
+                votes.append(_inside(found[own], image))
+                area += tissue
+        return self._merge(votes, n_views), area
+
+    def _look_again(self, image: Image, candidates: np.ndarray) -> Iterator[np.ndarray]:
+        """The votes for each candidate from a patch around it, as in training; so they do not depend on its tile."""
+        side = patch_side(self.recipe, self.resolution)
+        for start in range(0, len(candidates), 32):
+            centres = candidates[start : start + 32]
+            owners, _, votes = self._votes(np.stack([image.around(centre, side) for centre in centres]), self.n_views)
+            votes[:, :2] -= side // 2
+            near = np.linalg.norm(votes[:, :2], axis=1) <= MERGE_RADIUS / self.resolution
+            votes[:, :2] += centres[owners]
+            yield votes[near]
+
+    def _votes(self, pixels: np.ndarray, n_views: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """For each vote, its image and its cell's centre; and rows of x, y, probability and voter."""
+        images, last, parts = as_batch(pixels), np.subtract(pixels.shape[2:0:-1], 1), []
+        for view, axes in enumerate(MIRRORS[:n_views]):
+            logits, points, centres, strides = (part.cpu() for part in infer(self.network, images.flip(axes)))
+            probabilities = logits.sigmoid().numpy()
+            owners, cells = np.nonzero(probabilities >= FLOOR)
+            flipped = [3 in axes, 2 in axes]
+            centre, point = (
+                np.where(flipped, last - p, p) for p in (centres.numpy()[cells], points.numpy()[owners, cells])
+            )
+            voters = 3 * view + np.searchsorted(self.network.strides, strides.numpy()[cells])
+            parts.append((owners, centre, np.column_stack([point, probabilities[owners, cells], voters])))
+        owners, centre, votes = (np.concatenate(part) for part in zip(*parts, strict=True))
+        return owners, centre, votes
+
+    def _merge(self, votes: list[np.ndarray], n_views: int) -> np.ndarray:
+        radii = MERGE_RADIUS / self.resolution, self.recipe.spacing / self.resolution
+        return merge_votes(np.concatenate(votes), 3 * n_views, *radii)
+
+
+def _inside(votes: np.ndarray, image: Image) -> np.ndarray:
+    """Without the votes for mirror images. A mitosis that the edge cuts is centred on the edge, hence the slack."""
+    return votes[((votes[:, :2] > -2) & (votes[:, :2] < np.add(image.shape[::-1], 1))).all(axis=1)]
+
+
+def _tissue_area(pixels: np.ndarray) -> float:
+    """The pixels in blocks of `GRID` that hold something darker than glass, but are not all black."""
+    starts = [np.arange(0, length, GRID) for length in pixels.shape[:2]]
+    sizes = np.outer(*(np.diff(first, append=length) for first, length in zip(starts, pixels.shape, strict=False)))
+    green = np.add.reduceat(np.add.reduceat(pixels[..., 1], starts[0], dtype=np.int32), starts[1], axis=1) / sizes
+    return float(sizes[(green < GLASS) & (green > INK)].sum())

@@ -1,0 +1,41 @@
+"""A picture of a mitosis detector's hits and misses."""
+
+from typing import Any
+
+import numpy as np
+
+from ..mitosis._images import as_images, as_points, one_each, points_for, sizes_for
+from ..mitosis._metric import match_points
+from ._canvas import new_axes, show_rows
+
+SIDE = 96
+RESOLUTION = 0.3
+
+
+def hits_and_misses(
+    images: Any, points: Any, detections: Any, *, mpp: Any = None, n: int = 12, random_state: int = 0
+) -> Any:
+    """A row of `n` random examples each of the hits, the false alarms and the missed mitoses, 29 µm across.
+
+    `images` and `points` are as `MitosisDetector.fit` takes them, and `detections` as `predict` gives them.
+    """
+    tables = one_each(detections, len(images), "detections")
+    sizes = [size or table.attrs.get("mpp") for size, table in zip(sizes_for(mpp, len(tables)), tables, strict=True)]
+    opened = as_images(images, sizes, None, RESOLUTION)
+    kinds: dict[str, list[Any]] = {"hits": [], "false alarms": [], "misses": []}
+    for image, truth, table in zip(opened, points_for(points, len(opened), "points"), tables, strict=True):
+        if truth is not None:
+            found = as_points(table, "detections")
+            matches = match_points(truth, found, image.mpp)
+            hits = matches[matches >= 0]
+            for kept, own in zip(
+                kinds.values(), (found[hits], np.delete(found, hits, 0), truth[matches < 0]), strict=True
+            ):
+                kept += [(image, point) for point in image.to_working(own).round()]
+    random = np.random.default_rng(random_state)
+    rows = [[kept[i] for i in np.sort(random.permutation(len(kept))[:n])] for kept in kinds.values()]
+    pictures = np.array([image.around(point, SIDE) for row in rows for image, point in row], np.uint8)
+    figure, axes = new_axes(0.9 * n + 1.3, 2.9)
+    labels = [f"{name}\nn = {len(kept):,}" for name, kept in kinds.items()]
+    show_rows(pictures.reshape(-1, SIDE, SIDE, 3), [len(row) for row in rows], n, labels, axes)
+    return figure
