@@ -67,11 +67,17 @@ def read_mirrored(
     rows, columns = mirror(top, bottom, shape[0]), mirror(left, right, shape[1])
     y, x = int(rows.min()), int(columns.min())
     region = read(y, x, int(rows.max()) + 1, int(columns.max()) + 1)
+    if top >= 0 and left >= 0 and bottom <= shape[0] and right <= shape[1]:
+        return np.require(region, requirements=["C", "W"])
     if top < 0 or bottom > shape[0]:
         region = region.take(rows - y, axis=0)
-    if left < 0 or right > shape[1]:
-        region = region.take(columns - x, axis=1)
-    return np.require(region, requirements=["C", "W"])
+    # Columns are slow to gather, so those inside the image are copied as one slice.
+    result = np.empty((len(rows), len(columns), *region.shape[2:]), region.dtype)
+    start, stop = max(left, 0), max(min(right, shape[1]), left, 0)
+    result[:, start - left : stop - left] = region[:, start - x : stop - x]
+    beyond = np.flatnonzero(columns != np.arange(left, right))
+    result[:, beyond] = region[:, columns[beyond] - x]
+    return result
 
 
 def read_rgb(pixels: Pixels, top: int, left: int, bottom: int, right: int) -> np.ndarray:

@@ -10,14 +10,20 @@ import numpy as np
 from .._jit import inline_kernel
 
 PAD = 5
+VECTOR = 32  # a loop whose length is a multiple of this has no slow remainder
+
+
+@inline_kernel
+def whole_vectors(length: int) -> int:
+    return -(-length // VECTOR) * VECTOR
 
 
 @inline_kernel
 def layout(height: int, width: int) -> tuple[int, int, int, int]:
-    """The offset between rows, the first pixel's index, the length from there to the last, and the total size."""
+    """The offset between rows, the first pixel's index, a length that covers the rest, and the total size."""
     stride = width + PAD
     first = (PAD + 1) * stride + PAD
-    return stride, first, height * stride - PAD, 2 * first + height * stride
+    return stride, first, whole_vectors(height * stride), 2 * first + height * stride + VECTOR
 
 
 @inline_kernel

@@ -6,11 +6,10 @@ from .._jit import kernel
 from ..views.tiles import Tile
 from ._canvas import at, layout
 from ._granulometry import CHORDS, granulometry
-from ._lbp import circle, lbp_deciles
+from ._lbp import Pattern, lbp_deciles, pattern
 from ._shape import elongation, perimeter
 
 DILATION = 4
-INNER, OUTER = circle(1), circle(3)
 
 _REGION_NAMES = (
     "area",
@@ -28,12 +27,16 @@ def measure(tile: Tile) -> np.ndarray:
     """The raw features, as float32 of shape (n, 68)."""
     top, left, bottom, right = tile.bounds(DILATION)
     pixels, masks = tile.source.read(top, left, bottom, right), tile.masks
-    return _measure(pixels, masks.boxes - np.array([top, left, top, left]), masks.starts, masks.runs)
+    return _measure(
+        pixels, masks.boxes - np.array([top, left, top, left]), masks.starts, masks.runs, pattern(1), pattern(3)
+    )
 
 
 @kernel
-def _measure(pixels: np.ndarray, boxes: np.ndarray, starts: np.ndarray, runs: np.ndarray) -> np.ndarray:
-    features = np.empty((len(boxes), 68), np.float32)
+def _measure(
+    pixels: np.ndarray, boxes: np.ndarray, starts: np.ndarray, runs: np.ndarray, inner: Pattern, outer: Pattern
+) -> np.ndarray:
+    features, counts = np.empty((len(boxes), 68), np.float32), np.zeros(len(outer[2]), np.uint32)
     for i in range(len(boxes)):
         own, row = runs[starts[i] : starts[i + 1]], features[i]
         for grown, out in ((0, row[4:36]), (DILATION, row[36:])):
@@ -43,8 +46,8 @@ def _measure(pixels: np.ndarray, boxes: np.ndarray, starts: np.ndarray, runs: np
             mask = _dilated_mask(own, height, width, grown)
             grey, inside = _colour(pixels, top, left, height, width, mask, out[1:9])
             out[0] = len(inside)
-            lbp_deciles(grey, inside, stride, INNER, out[9:18])
-            lbp_deciles(grey, inside, stride, OUTER, out[18:27])
+            lbp_deciles(grey, inside, stride, inner, counts, out[9:18])
+            lbp_deciles(grey, inside, stride, outer, counts, out[18:27])
             granulometry(grey, inside, height, width, out[27:])
             if not grown:
                 row[0], row[1], row[2] = width, height, elongation(own)

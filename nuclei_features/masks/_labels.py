@@ -30,11 +30,11 @@ def masks_from_labels(
     del found
     if kind is None:
         kind = "binary" if any((values == white).all() for white in (1, 255, 65535)) else "instances"
-    patches = _connect(values, runs)
     if kind == "instances":
         if not trust_ids:
-            _refuse_scattered_ids(values, runs, patches)
+            _refuse_scattered_ids(values, runs)
         return Masks.from_runs(values, runs), None
+    patches = _connect(values, runs)
     masks = Masks.from_runs(patches + 1, runs)
     if kind == "binary":
         return masks, None
@@ -44,7 +44,7 @@ def masks_from_labels(
 
 
 def _whole_numbers(labels: np.ndarray) -> np.ndarray:
-    """Check the values, and narrow the dtypes to two so that few kernels get compiled."""
+    """Check the values, and narrow the dtypes to three so that few kernels get compiled."""
     if labels.dtype.kind not in "biuf":
         raise ValueError(f"labels has dtype {labels.dtype}; pass booleans or whole numbers")
     if labels.dtype.kind == "f":
@@ -54,9 +54,10 @@ def _whole_numbers(labels: np.ndarray) -> np.ndarray:
                 f"labels holds {labels[broken][0]}, which is not a whole number: it was probably "
                 "interpolated; resize label images with nearest-neighbour interpolation"
             )
-    if labels.min(initial=0) < 0:
+    if labels.dtype.kind in "if" and labels.min(initial=0) < 0:
         raise ValueError(f"labels holds {labels.min()}; use 0 for background and positive ids for nuclei")
-    return np.ascontiguousarray(labels, np.uint8 if labels.dtype.itemsize == 1 else np.int64)
+    narrow = np.int32 if np.can_cast(labels.dtype, np.int32) else np.int64
+    return np.ascontiguousarray(labels, np.uint8 if labels.dtype.itemsize == 1 else narrow)
 
 
 @kernel
@@ -64,17 +65,23 @@ def _find_runs(labels: np.ndarray, top: int) -> tuple[np.ndarray, np.ndarray]:
     height, width = labels.shape
     count = 0
     for y in range(height):
-        for x in range(width):
-            count += labels[y, x] != 0 and (x == 0 or labels[y, x] != labels[y, x - 1])
+        left, right = labels[y, :-1], labels[y, 1:]
+        count += labels[y, 0] != 0
+        for x in range(width - 1):
+            count += (right[x] != 0) & (right[x] != left[x])
     values, runs = np.empty(count, np.int64), np.empty((count, 3), np.int32)
-    i = -1
+    i = 0
     for y in range(height):
+        line, start, value = labels[y], 0, labels[y, 0]
         for x in range(width):
-            if labels[y, x] != 0:
-                if x == 0 or labels[y, x] != labels[y, x - 1]:
+            if line[x] != value:
+                if value:
+                    values[i], runs[i, 0], runs[i, 1], runs[i, 2] = value, top + y, start, x
                     i += 1
-                    values[i], runs[i, 0], runs[i, 1] = labels[y, x], top + y, x
-                runs[i, 2] = x + 1
+                start, value = x, line[x]
+        if value:
+            values[i], runs[i, 0], runs[i, 1], runs[i, 2] = value, top + y, start, width
+            i += 1
     return values, runs
 
 
@@ -123,10 +130,10 @@ def _patch_boxes(values: np.ndarray, runs: np.ndarray, patches: np.ndarray) -> n
     return boxes
 
 
-def _refuse_scattered_ids(values: np.ndarray, runs: np.ndarray, patches: np.ndarray) -> None:
+def _refuse_scattered_ids(values: np.ndarray, runs: np.ndarray) -> None:
     if not len(runs):
         return
-    boxes = _patch_boxes(values, runs, patches)
+    boxes = _patch_boxes(values, runs, _connect(values, runs))
     ids, owners = np.unique(boxes[:, 4], return_inverse=True)
     last_start, first_end = np.zeros((len(ids), 2), np.int64), np.full((len(ids), 2), 2**31)
     np.maximum.at(last_start, owners, boxes[:, :2])
