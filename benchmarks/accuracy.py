@@ -19,6 +19,7 @@ ENCODERS = {
     "manual": (lambda seed: nf.ManualEncoder(), 66),
     "pretrained": (lambda seed: nf.PretrainedEncoder(), 73),
     "bt": (lambda seed: nf.BTEncoder(sdcl=True, max_time=900, random_state=seed), 76),
+    "bt-40s": (lambda seed: nf.BTEncoder(sdcl=True, max_time=40, random_state=seed), 76),
     "moco": (lambda seed: nf.MoCoEncoder(random_state=seed), 75),
     "supervised": (lambda seed: nf.SupervisedEncoder(random_state=seed), 81),
     "bt-no-sdcl": (lambda seed: nf.BTEncoder(random_state=seed), None),
@@ -60,11 +61,13 @@ def validate(name, seed, train):
     if name == "supervised":
         rows, held = (train.iloc[side] for side in list(nf.ImageKFold(3).split(train))[seed % 3])
         return {"kNN": 100 * nf.evaluate(ENCODERS[name][0](seed), rows, held)["knn_accuracy"].iloc[0]}
-    features, images = ENCODERS[name][0](seed).fit_transform(train), train.index.get_level_values("image")
-    predicted = cross_val_predict(
-        KNeighborsClassifier(50), features, train["type"], groups=images, cv=LeaveOneGroupOut()
-    )
-    return {"kNN": 100 * (predicted == train["type"]).mean()}
+    return {"kNN": one_image_out(ENCODERS[name][0](seed).fit_transform(train), train)}
+
+
+def one_image_out(features, table):
+    images, types = table.index.get_level_values("image"), table["type"]
+    predicted = cross_val_predict(KNeighborsClassifier(50), features, types, groups=images, cv=LeaveOneGroupOut())
+    return 100 * (predicted == types).mean()
 
 
 if __name__ == "__main__":
@@ -82,9 +85,9 @@ if __name__ == "__main__":
         if args.validation or ENCODERS[name][1] is None:
             continue
         report("kNN, %", runs["kNN"].mean(), at_least=ENCODERS[name][1])
-        report("longest fit, s", runs["fit seconds"].max(), at_most=300)
+        report("longest fit, s", runs["fit seconds"].max(), at_most=60 if name == "bt-40s" else 300)
         if name in ("bt", "moco", "supervised"):
-            report("nuclei/s", runs["nuclei/s"].mean(), at_least=2000)
+            report("nuclei/s", runs["nuclei/s"].mean(), at_least=4000)
             report("peak memory of this process, GiB", peak_gib(), at_most=2)
         if name == "bt":
             report("neighbourhood kNN, %", runs["neighbourhood kNN"].mean(), at_least=81)

@@ -1,7 +1,10 @@
 """What the benchmarks share."""
 
 import argparse
+import os
 import resource
+import subprocess
+import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -38,3 +41,12 @@ def report(name: str, value: float, *, at_least: float | None = None, at_most: f
     if at_most is not None:
         verdict = f"  (target {at_most:g} or less: {'met' if value <= at_most else 'MISSED'})"
     print(f"{name}: {value:,.2f}{verdict}", flush=True)
+
+
+def in_new_process(*command: Any) -> tuple[float, float]:
+    """Seconds and peak GiB of a new process."""
+    started, process = time.perf_counter(), subprocess.Popen(list(map(str, command)), stdout=subprocess.DEVNULL)
+    _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        sys.exit(f"{command} failed")
+    return time.perf_counter() - started, usage.ru_maxrss / 2**20

@@ -70,5 +70,5 @@ times = best_times(
 times |= best_times({peer.__name__: lambda peer=peer: peer(pairs) for peer in (nyxus, regionprops, cp_measure)}, 1)
 for name, seconds in times.items():
     print(f"{name}: {n / seconds:,.0f} nuclei/s; ours on one thread is {seconds / times['ours']:.1f} times that")
-report("times as fast as Nyxus", times["nyxus"] / times["ours"], at_least=15)
+report("times as fast as Nyxus", times["nyxus"] / times["ours"], at_least=25)
 report("gain from n_jobs=2", times["ours"] / times["ours, n_jobs=2"], at_least=1.7)

@@ -8,10 +8,11 @@ ROOT = Path(__file__).parents[1]
 
 
 @pytest.mark.parametrize("path", sorted((ROOT / "examples").glob("*.py")), ids=lambda path: path.stem)
-def test_example(path, monkeypatch, capsys):
+def test_example(path, monkeypatch, capsys, tmp_path):
+    monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("sys.argv", [str(path)])
     runpy.run_path(str(path))
-    assert float(capsys.readouterr().out.rsplit("accuracy: ", 1)[1]) > 0.8
+    assert float(re.findall(r"(?:accuracy|F1): ([\d.]+)", capsys.readouterr().out)[-1]) > 0.8
 
 
 def test_demo(monkeypatch, capsys):

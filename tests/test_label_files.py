@@ -1,3 +1,4 @@
+import os
 import pickle
 
 import numpy as np
@@ -8,6 +9,7 @@ from PIL import Image
 from scipy.io import savemat
 
 from nuclei_features import ManualEncoder, _cache, extract_nuclei, read_nuclei
+from nuclei_features.files import fingerprint
 
 from .helpers import areas, raw
 
@@ -216,3 +218,13 @@ def test_cmyk_is_not_taken_for_rgba(tmp_path, image):
     Image.fromarray(image).convert("CMYK").save(tmp_path / "a.tif")
     with pytest.raises(ValueError, match="save it as RGB"):
         read_nuclei(tmp_path / "a.tif", tmp_path / "a.tif")
+
+
+def test_a_remembered_fingerprint_follows_the_file(tmp_path, monkeypatch):
+    monkeypatch.setattr(fingerprint, "SETTLED", -1)
+    path = tmp_path / "a"
+    path.write_text("one")
+    first = fingerprint.fingerprint(path)
+    path.write_text("two")
+    os.utime(path, (1, 1))
+    assert fingerprint.fingerprint(path) != first

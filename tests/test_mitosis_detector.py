@@ -21,7 +21,9 @@ IMAGES, POINTS, SLIDES = (list(TABLE[name]) for name in ("pixels", "points", "sl
 
 @pytest.fixture(scope="module")
 def quick(resnet_file):
-    return nf.MitosisDetector(mpp=0.45, backbone=resnet_file, max_epochs=1, batch_size=8, random_state=0, verbose=False)
+    return nf.MitosisDetector(
+        mpp=0.45, resolution=0.45, backbone=resnet_file, max_epochs=1, batch_size=8, random_state=0, verbose=False
+    )
 
 
 @pytest.fixture(scope="module")
@@ -89,8 +91,7 @@ def test_any_annotations_and_domains(quick, points, domains, n_kinds):
 
 
 def test_one_image_smaller_than_a_patch(quick):
-    with pytest.warns(UserWarning, match="only one image"):
-        assert not clone(quick).fit([IMAGES[0][:30, :40]], [[[10, 10]]]).held_out_.any()
+    assert clone(quick).fit([IMAGES[0][:30, :40]], [[[10, 10], [30, 12]]]).held_out_.tolist() == [False]
 
 
 def test_the_papers_settings():
@@ -111,7 +112,7 @@ def test_max_time_shortens_the_schedule(quick):
         ({"points": POINTS[1:]}, "points has 7 entries, but there are 8 images"),
         ({"points": [[1, 2, 3]] * 8}, r"points\[0\] has shape"),
         ({"points": [[[1, np.nan]]] * 8}, "missing or infinite"),
-        ({"points": [[]] * 8}, "no mitosis"),
+        ({"points": [[]] * 8}, "0 mitoses"),
         ({"domains": SLIDES[1:]}, "domains has shape"),
         ({"domains": [None, *SLIDES[1:]]}, "row 0 of domains"),
         ({"images": IMAGES[0]}, r"\[image\]"),

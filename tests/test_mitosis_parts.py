@@ -1,14 +1,17 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
 from scipy.spatial.distance import cdist
 from torch.nn import functional
 
-from nuclei_features.mitosis._holdout import held_out_images
+from nuclei_features.mitosis._cascade import Cascade, mine
+from nuclei_features.mitosis._holdout import split
 from nuclei_features.mitosis._images import as_images
 from nuclei_features.mitosis._merge import merge_votes
 from nuclei_features.mitosis._patches import Patches
-from nuclei_features.mitosis._places import Case, grid, mine
+from nuclei_features.mitosis._places import Case, grid
 from nuclei_features.mitosis._recipes import RECIPES
 from nuclei_features.mitosis._scan import Scanner, tiles_of
 from nuclei_features.nn import DetectionLoss, GatedConcatenation, PointDetector
@@ -20,7 +23,7 @@ def dotted(shape, points, mpp=0.45):
     pixels = np.full((*shape, 3), 180, np.uint8)
     for x, y in points:
         pixels[max(y - 1, 0) : y + 2, max(x - 1, 0) : x + 2] = 0
-    return as_images([pixels], mpp, None, 0.45)[0]
+    return as_images([pixels], mpp, None)[0]
 
 
 class DotFinder(torch.nn.Module):
@@ -42,30 +45,35 @@ class DotFinder(torch.nn.Module):
         return Cells(logits, points, centres[0], strides[0])
 
 
-def scanner(recipe, mirror=True):
-    return Scanner(DotFinder(), torch.device("cpu"), RECIPES[recipe], 0.45, mirror)
+def scanner(recipe):
+    return Scanner(DotFinder(), torch.device("cpu"), RECIPES[recipe], 0.45)
+
+
+def detect(image, recipe="fast", n_views=4, size=768):
+    cascade = Cascade(scanner(recipe), n_views, scanner(recipe) if recipe == "fast" else None, 0.5)
+    return cascade.detect(image, tiles_of(image.at(0.45).shape, size))
 
 
 @pytest.mark.parametrize("recipe", RECIPES)
-@pytest.mark.parametrize("mirror", [False, True])
+@pytest.mark.parametrize("n_views", [1, 4])
 @pytest.mark.parametrize("size", [64, 768])
-def test_each_point_is_found_once_whatever_the_tiles(recipe, mirror, size):
+def test_each_point_is_found_once_whatever_the_tiles(recipe, n_views, size):
     points = np.array([[63, 63], [128, 31], [64, 127], [20, 96], [96, 95], [161, 130], [127, 64]])
     image = dotted((150, 177), points)
-    found, area = scanner(recipe, mirror).detect(image, tiles_of(image.shape, size))
+    found, area = detect(image, recipe, n_views, size)
     assert len(found) == len(points) and cdist(points, found[:, :2]).min(axis=1).max() < 0.01
-    assert area == 150 * 177 and found[:, 2] == pytest.approx(1 / (1 + np.exp(-3)))
+    assert area == pytest.approx(150 * 177 * 0.45e-3**2) and found[:, 2] == pytest.approx(1 / (1 + np.exp(-3)))
 
 
 def test_points_at_the_edge_are_not_doubled_by_their_mirror_images():
     image = dotted((100, 100), [[0, 0], [98, 50], [40, 93]])
-    found = image.to_own(scanner("fast").detect(image, tiles_of(image.shape))[0][:, :2])
+    found = detect(image)[0][:, :2]
     assert len(found) == 3 and cdist([[0, 0], [98, 50], [40, 93]], found).min(axis=1).max() < 7
 
 
 def test_points_come_back_in_the_images_own_pixels():
     image = dotted((60, 90), [[20, 30], [70, 15]], mpp=0.9)
-    found = image.to_own(scanner("fast").detect(image, tiles_of(image.shape))[0][:, :2])
+    found = detect(image)[0][:, :2]
     np.testing.assert_allclose(sorted(found.tolist()), [[20, 30], [70, 15]], atol=0.01)
 
 
@@ -87,7 +95,11 @@ def test_merging():
 @pytest.mark.parametrize("side", [64, 320])
 def test_augmented_points_stay_on_their_mitoses_and_on_mirror_images(side):
     points, random = np.array([[6, 40], [30, 55], [80, 80]]), np.random.default_rng(0)
-    patches = Patches([Case.of(dotted((400, 400), points), points.astype(float), None)], side, 16, 0.1)
+    patches = Patches(
+        [Case.checked(dotted((400, 400), points), points.astype(float), None)],
+        replace(RECIPES["fast"], patch=0.45 * side, shift=7),
+        0.45,
+    )
     patches.add("mitoses", 0, np.repeat(points, 4, axis=0))
     changes = Augmentation(turn=180, flip=True, zoom=0.1).draw(12, random)
     for image, own in zip(*patches.augmented(patches.pools["mitoses"], changes, random), strict=True):
@@ -99,15 +111,15 @@ def test_augmented_points_stay_on_their_mitoses_and_on_mirror_images(side):
 
 
 def test_the_grid_keeps_the_third_with_most_mitoses():
-    case = Case.of(dotted((200, 300), []), np.array([[250.0, 150], [260, 160], [20, 20]]), None)
-    assert grid(case, 100).tolist() == [[250, 150], [50, 50]]
+    case = Case.checked(dotted((200, 300), []), np.array([[250.0, 150], [260, 160], [20, 20]]), None)
+    assert grid(case, 45).tolist() == [[250, 150], [50, 50]]
 
 
 def test_mining_finds_false_alarms_in_annotated_images_only():
     image = dotted((100, 100), [[20, 20], [70, 60]])
-    cases = [Case.of(image, None, None), Case.of(image, np.array([[22.0, 21]]), None)]
-    found = mine(cases, scanner("fast"), 1e6, 10, np.random.default_rng(0))
-    assert list(found) == [1] and found[1].round().tolist() == [[70, 60]]
+    cases = [Case.checked(image, None, None), Case.checked(image, np.array([[22.0, 21]]), None)]
+    mined, _ = mine(cases, scanner("fast"), np.random.default_rng(0))
+    assert [case.negatives.round().tolist() for case in mined] == [[], [[70, 60]]]
 
 
 @pytest.mark.parametrize("seed", range(10))
@@ -115,9 +127,19 @@ def test_whole_slides_are_held_out(seed):
     random = np.random.default_rng(seed)
     slides = np.arange(60) % 10
     points = [np.zeros((n, 2)) for n in random.integers(0, 6, 60)]
-    held = held_out_images(points, np.c_[slides % 2, slides], None, random)
+    held = split([Case(None, own, own) for own in points], np.c_[slides % 2, slides], None, random).held_out
     share = sum(len(points[i]) for i in np.flatnonzero(held)) / sum(map(len, points))
     assert not set(slides[held]) & set(slides[~held]) and 0.05 < share <= 0.18
+
+
+@pytest.mark.parametrize("points", [[[10, 20], [50, 30], [90, 25]], [[30, 0], [31, 58]], [[3, 3], [4, 3]]])
+def test_a_single_image_is_cut_into_strips(points):
+    case = Case.checked(dotted((60, 100), points), np.array(points, float), None)
+    _, (kept,), (strip,) = split([case], np.empty((1, 0)), None, None)
+    assert len(kept.known) == len(points) - 1 and len(strip.known) == 1
+    assert np.prod(kept.image.shape) + np.prod(strip.image.shape) == 6000
+    for part in (kept, strip):
+        assert not part.image.at(0.45).around(part.known[-1], 1).any()
 
 
 def test_the_gate_starts_open_and_scales_only_the_earlier_input():

@@ -70,7 +70,7 @@ class Regression(Objective):
 
 
 def run(objective, batches, steps, **options):
-    options |= {"lr": 0.01, "weight_decay": 0.1, "device": CPU, "title": "", "verbose": False, "moments": {}}
+    options |= {"lr": 0.01, "weight_decay": 0.1, "device": CPU, "title": "", "verbose": False}
     return train(objective, iter(batches), Schedule(steps), **options)
 
 

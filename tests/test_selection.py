@@ -109,6 +109,7 @@ def test_weak_trials_are_pruned_during_training(nuclei, monkeypatch, wrap):
 def test_timeout_shortens_an_endless_training(nuclei):
     search = nf.EncoderSearch([quick_bt(max_epochs=10**7)], n_trials=None, timeout=3, cv=2).fit(nuclei, nuclei["type"])
     assert search.best_encoder_.max_time < 3
+    assert len(search.results_) == 1  # a second trial could not train as long
 
 
 SEARCH = """

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from .._cache import cached
+from .._cache import PIXELS
 from ..files.errors import reading
 from ..files.pixels import ArrayPixels, read_rgb
 from ..files.segmentation import Segmentation
@@ -81,6 +81,6 @@ class _Patch(Source):
             return np.empty(0)
 
         with reading(self._images.path):
-            cached((self._images.path, self._images.fingerprint), check_once)
+            PIXELS.get((self._images.path, self._images.fingerprint), check_once)
             pixels = _patch(self._images.path, self._index).astype(np.uint8)  # stored as floats from 0 to 255
             return read_rgb(ArrayPixels(pixels), top, left, bottom, right)

@@ -43,10 +43,10 @@ class Encoder(SaveMixin, TransformerMixin, BaseEstimator, ABC):
         """As ``fit(X, y).transform(X)``, without measuring anything twice."""
         if unknown := [name for name in params if not has_fit_parameter(self, name)]:
             raise TypeError(f"{type(self).__name__}.fit takes no {unknown[0]}")
-        features = self._checked_fit(X, y, **params)
-        return self.transform(X) if features is None else features
+        nuclei, features = self._checked_fit(X, y, **params)
+        return self._transform(nuclei) if features is None else features
 
-    def _checked_fit(self, X: Any, y: Any, **params: Any) -> np.ndarray | None:
+    def _checked_fit(self, X: Any, y: Any, **params: Any) -> tuple[NucleiArray, np.ndarray | None]:
         nuclei = as_nuclei(X)
         if not len(nuclei):
             raise ValueError(f"X has no nuclei, so {type(self).__name__} has nothing to fit")
@@ -54,12 +54,14 @@ class Encoder(SaveMixin, TransformerMixin, BaseEstimator, ABC):
             params["domains"] = _looked_up(params["domains"], X, nuclei)
         with undone_on_failure(self):
             self.mpp_ = pixel_size(nuclei)
-            return self._fit(nuclei, y, **params)
+            return nuclei, self._fit(nuclei, y, **params)
 
     def transform(self, X: Any) -> np.ndarray:
         """The features of each nucleus, as float32 of shape (n_nuclei, n_features), in the order of `X`."""
         check_is_fitted(self)
-        nuclei = as_nuclei(X)
+        return self._transform(as_nuclei(X))
+
+    def _transform(self, nuclei: NucleiArray) -> np.ndarray:
         pixel_size(nuclei)  # refuses known and unknown sizes together
         features = np.empty((len(nuclei), len(self.feature_names_out_)), np.float32)
         for rows, values in self._encode(nuclei):

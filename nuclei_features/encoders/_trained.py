@@ -35,7 +35,7 @@ Views = dict[str, torch.Tensor]
 
 CALIBRATION_ROWS = 2048
 DESCRIPTOR_WEIGHT = 0.25
-DOMAIN_WEIGHT = 1.0
+DOMAIN_WEIGHT = 10.0
 MAX_AUTO_EPOCHS = 40
 
 
@@ -205,10 +205,12 @@ class TrainedEncoder(Encoder):
         # Calibrating costs about what training on a third as many views does.
         closing_steps = len(held) / (3 * self._n_views * batch_size)
         schedule = Schedule(math.ceil(steps), deadline, self._recipe.one_cycle, closing_steps)
+        checkpoints = [0.75, 0.5, 0.25] * (monitor is not None)
 
-        def report(progress: float) -> None:
-            self._calibrate(windows, held[::4], device)
-            monitor(self, progress)
+        def on_step() -> None:
+            if checkpoints and checkpoints[-1] <= schedule.progress < 1:
+                self._calibrate(windows, held[::4], device)
+                monitor(self, checkpoints.pop())
 
         self.history_ = train(
             objective,
@@ -220,11 +222,11 @@ class TrainedEncoder(Encoder):
             device=device,
             title=type(self).__name__,
             verbose=self.verbose,
-            moments=dict.fromkeys((0.25, 0.5, 0.75) if monitor else (), report),
+            on_step=on_step,
         )
         on_cpu(self.network_)
         if isinstance(objective, Adapted):
-            self.spread_ = objective.classifier.spread().cpu().numpy()
+            self.spread_ = objective.spread()
         if self._calibrate(windows, held, device) < 1e-3:
             warnings.warn(
                 f"{type(self).__name__}'s encoding has collapsed: all nuclei get nearly the same features. "

@@ -18,8 +18,6 @@ MAX_MPP = 10.0  # coarser than this, a resolution tag is a printing default such
 class TiffPixels:
     """The full-resolution level of a TIFF's first image; channels may be samples, planes or pages."""
 
-    nbytes = 0
-
     def __init__(self, path: Path) -> None:
         self.path = path
         with tifffile.TiffFile(path) as tiff:
@@ -38,6 +36,7 @@ class TiffPixels:
             self._counts = np.array([page.databytecounts for page in pages], np.int64)
         if (self._offsets + self._counts).max() > path.stat().st_size:
             raise ValueError("it is truncated")
+        self.nbytes = self._offsets.nbytes + self._counts.nbytes
         self._planes, _, height, width, self._samples = page.shaped
         self.tiled, self.dtype = page.is_tiled, series.dtype
         self.chunk = (page.tilelength, page.tilewidth) if self.tiled else (page.rowsperstrip, width)

@@ -44,17 +44,17 @@ def lbp_deciles(
     own, buckets = np.empty(len(inside), np.uint16), np.zeros(len(values) // BUCKET + 1, np.uint32)
     for k in range(len(inside)):
         own[k] = ranks[codes[at(inside[k] - first)]]
-    for rank in own:
-        counts[rank] += 1
-        buckets[at(rank // BUCKET)] += 1
+    for value in own:
+        counts[value] += 1
+        buckets[at(value // BUCKET)] += 1
     rank = passed = 0
     for decile in range(9):
         below, tenths = divmod((len(own) - 1) * (decile + 1), 10)
         rank, passed = _advance(counts, buckets, rank, passed, below)
         above, _ = _advance(counts, buckets, rank, passed, min(below + 1, len(own) - 1))
         out[decile] = values[rank] + float(values[above] - values[rank]) * tenths / 10
-    for rank in own:
-        counts[rank] = 0
+    for value in own:
+        counts[value] = 0
 
 
 @kernel

@@ -10,20 +10,19 @@ import torch
 from .._domains import balanced_rows, combined
 from ..views.stains import DomainStains, mean_stains, stain_rows
 from ._patches import Patches, Place
-from ._places import SURVEY_PIXELS, Case, background, grid, mine, survey
+from ._places import Case, background, grid
 from ._recipes import Recipe
-from ._scan import Scanner, as_batch, patch_side
+from ._scan import as_batch
 
 SHARES = {"mitoses": 0.35, "hard": 0.4, "background": 0.25, "unannotated": 0.15}
 MAX_PLACES = {"mitoses": 12_000, "hard": 6_000, "background": 6_000}
-MINED = 1_200
 
 
-def epoch_size(cases: list[Case], recipe: Recipe, side: int) -> float:
+def epoch_size(cases: list[Case], recipe: Recipe) -> float:
     """How many patches it takes to see each mitosis about once."""
     if recipe.on_grid:
-        return sum(len(grid(case, side)) for case in cases)
-    return sum(len(case.mitoses) for case in cases if case.mitoses is not None) / SHARES["mitoses"]
+        return sum(len(grid(case, recipe.patch)) for case in cases)
+    return sum(len(case.known) for case in cases) / SHARES["mitoses"]
 
 
 class Curriculum:
@@ -46,30 +45,27 @@ class Curriculum:
         self.cases, self.domains, self.groups, self.random = cases, domains, combined(domains), random
         no_colours = replace(recipe.augmentation, stain=0, stain_shift=0, colour=0, hue=0, grey=0)
         self.augmentation = recipe.augmentation if stains else no_colours
-        side = patch_side(recipe, resolution)
-        self.patches = Patches(cases, side, recipe.shift / resolution, self.augmentation.zoom)
-        # A search costs a third of training on as many pixels.
-        self.survey_pixels = min(SURVEY_PIXELS, n_draws * side**2 / 2)
+        self.patches = Patches(cases, recipe, resolution)
         self.tissue: list[Place] = []
-        self._gather(recipe.on_grid, n_draws)
+        self._gather(recipe, n_draws)
         if not adapts:  # a patch without annotation has no other loss
             self.patches.pools["unannotated"].clear()
         self.stains = self._fit_stains(recipe) if stains and domains.size else None
 
-    def _gather(self, on_grid: bool, n_draws: int) -> None:
+    def _gather(self, recipe: Recipe, n_draws: int) -> None:
         """Visit each image once."""
         limits = {pool: min(most, n_draws) for pool, most in MAX_PLACES.items()}
-        n_mitoses = sum(len(case.mitoses) for case in self.cases if case.mitoses is not None)
+        n_mitoses = sum(len(case.known) for case in self.cases)
         n_negatives = sum(len(case.negatives) for case in self.cases)
         for i, case in enumerate(self.cases):
-            if on_grid:
-                self.patches.add(
-                    "unannotated" if case.mitoses is None else "background", i, grid(case, self.patches.side)
-                )
+            rest = "unannotated" if case.mitoses is None else "background"
+            if recipe.on_grid:
+                self.patches.add(rest, i, grid(case, recipe.patch))
                 continue
-            tiles = next(survey([case], self.survey_pixels / len(self.cases), self.random))
-            places = background(case, tiles, -(-limits["background"] // len(self.cases)), self.random)
-            self.patches.add("unannotated" if case.mitoses is None else "background", i, places)
+            darkest, others = background(case, -(-limits["background"] // len(self.cases)), self.random)
+            self.patches.add(rest, i, others)
+            # A screen has mined better negatives than the darkest nuclei; it has only those itself.
+            self.patches.add(rest if recipe.screened or case.mitoses is None else "hard", i, darkest)
             if case.mitoses is not None:
                 self.patches.add("mitoses", i, self._share(case.mitoses, limits["mitoses"] / n_mitoses))
                 self.patches.add("hard", i, self._share(case.negatives, limits["hard"] / max(n_negatives, 1)))
@@ -83,13 +79,6 @@ class Curriculum:
         rows = stain_rows(groups, self.random)
         amounts = [mean_stains(self.patches.plain([self.tissue[row]])[0, ::4, ::4]) for row in rows]
         return DomainStains(np.array(amounts), groups[rows], recipe.stain_shapes)
-
-    def add_hard_negatives(self, scanner: Scanner, effort: float = 1) -> None:
-        pixels = effort * self.survey_pixels
-        for case, places in mine(
-            self.cases, scanner, pixels, int(MINED * pixels / SURVEY_PIXELS) + 8, self.random
-        ).items():
-            self.patches.add("hard", case, places)
 
     def batches(self, size: int) -> Iterator[dict[str, Any]]:
         """Augmented patches without end, with each pool's share as even as whole numbers allow."""

@@ -5,9 +5,7 @@ import time
 from numbers import Integral, Real
 from typing import Any, Self
 
-import numpy as np
 import pandas as pd
-import torch
 from sklearn.base import BaseEstimator
 from sklearn.utils import Tags, check_scalar
 from sklearn.utils.validation import check_is_fitted
@@ -17,18 +15,19 @@ from .._fitting import check_training_parameters, undone_on_failure
 from .._progress import counting
 from .._random import generator
 from .._saving import SaveMixin
-from ..nn._device import on_cpu, resolve_device
-from ..training import Adapted, Objective, Schedule, train
-from ._curriculum import Curriculum, epoch_size
-from ._holdout import held_out_images
+from ..nn._device import resolve_device
+from ..training import Schedule
+from ._cascade import Cascade, mine
+from ._curriculum import epoch_size
+from ._holdout import split
 from ._images import Image, as_images, points_for
 from ._metric import best_threshold, score_points
 from ._places import Case
-from ._recipes import BOX, RECIPES
-from ._scan import Scanner, patch_side, tiles_of
-from ._training import Detection, new_network
+from ._recipes import RECIPES, SCREEN, SCREEN_RESOLUTION
+from ._scan import Scanner
+from ._training import Trainer
 
-AUTO_STEPS = 1500
+AUTO_STEPS = 600
 MAX_AUTO_EPOCHS = 200
 
 
@@ -39,9 +38,9 @@ class MitosisDetector(SaveMixin, BaseEstimator):
     ----------
     mpp : float, optional
         µm per pixel of the images that state none.
-    resolution : float, default=0.45
+    resolution : float, default=0.3
         The µm per pixel that the network works at. Every image is resampled to it.
-    backbone : str or path, default="resnet18"
+    backbone : str or path, default="resnet50"
         "csp" is shaped as YOLOv5s's, and starts untrained. All else names ImageNet weights, as for
         `PretrainedEncoder`.
     gates : bool
@@ -53,7 +52,7 @@ class MitosisDetector(SaveMixin, BaseEstimator):
     mirror : bool
         Merge four mirrored views when predicting.
     recipe : {"fast", "paper"}
-        "paper" has the paper's large patches, wide neck and mirrored whole tiles, and mines no negatives.
+        "paper" has the paper's large patches and wide neck, and runs over whole tiles, with no screen and no mining.
     max_epochs : int or None
         An epoch shows each mitosis about once. None trains for a fixed number of steps, but at most 200 epochs.
     max_time : float or None
@@ -70,6 +69,8 @@ class MitosisDetector(SaveMixin, BaseEstimator):
     Attributes
     ----------
     network_ : PointDetector, on the CPU
+    screen_ : PointDetector or None
+        The small network that proposes the candidates: its points with a probability of `screen_cut_` or more.
     threshold_ : float
         The probability above which a point is a mitosis.
     held_out_ : array of bool
@@ -85,8 +86,8 @@ class MitosisDetector(SaveMixin, BaseEstimator):
         self,
         *,
         mpp: float | None = None,
-        resolution: float = 0.45,
-        backbone: Any = "resnet18",
+        resolution: float = 0.3,
+        backbone: Any = "resnet50",
         gates: bool = True,
         domain_weight: float = 0.1,
         stain_augmentation: bool = True,
@@ -145,91 +146,58 @@ class MitosisDetector(SaveMixin, BaseEstimator):
             Known look-alikes in each image. More are mined in any case.
         held_out : list of bool, optional
             By default, whole values of the finest kind of domain that hold about 15% of the mitoses; or whole
-            images, if fewer than four of those values have mitoses.
+            images, if fewer than four of those values have mitoses; or a strip, if only one image has.
         """
         started = time.monotonic()
         check_training_parameters(self, RECIPES)
         check_scalar(self.accumulate, "accumulate", Integral, min_val=1)
         check_scalar(self.resolution, "resolution", Real, min_val=0.1, max_val=1)
         device, random = resolve_device(self.device), generator(self.random_state)
-        opened = as_images(images, mpp, self.mpp, self.resolution)
+        opened = as_images(images, mpp, self.mpp)
         truth, others = points_for(points, len(opened), "points"), points_for(negatives, len(opened), "negatives")
         codes = encode_domains(domains, len(opened), "images")
+        cases = [Case.checked(*entry) for entry in zip(opened, truth, others, strict=True)]
         with undone_on_failure(self):
             self.recipe_, self.resolution_ = self.recipe, float(self.resolution)
-            self.held_out_ = held = held_out_images(truth, codes, held_out, random)
-            self.network_ = new_network(
-                self.backbone, RECIPES[self.recipe], bool(self.gates), int(random.integers(2**63))
-            )
-            cases = [Case.of(*entry) for entry in zip(opened, truth, others, strict=True)]
-            judges = [i for i, own in enumerate(truth) if own is not None and (held[i] or not held.any())]
-            self._train(
-                [case for case, is_held in zip(cases, held, strict=True) if not is_held],
-                varying(codes[~held]),
-                sum(math.prod(opened[i].shape) for i in judges),
-                None if self.max_time is None else started + self.max_time,
-                device,
-                random,
-            )
-            known, found = [truth[i] for i in judges], self._detect([opened[i] for i in judges], 0)
+            self.held_out_, cases, judges = split(cases, codes, held_out, random)
+            trainer = Trainer(self, varying(codes[~self.held_out_]), device, random)
+            self._train(trainer, cases, judges, started + (self.max_time or math.inf))
+            known, found = [case.known for case in judges], self._detect([case.image for case in judges], 0)
             self.threshold_ = best_threshold(known, found)
             self.validation_ = score_points(known, found, threshold=self.threshold_).to_dict()
         return self
 
-    def _train(
-        self,
-        cases: list[Case],
-        domains: np.ndarray,
-        held_pixels: int,
-        deadline: float | None,
-        device: torch.device,
-        random: np.random.Generator,
-    ) -> None:
-        recipe, network, size = RECIPES[self.recipe], self.network_, self.batch_size * self.accumulate
-        side = patch_side(recipe, self.resolution)
-        epoch = epoch_size(cases, recipe, side) / size
-        steps = math.ceil(epoch * self.max_epochs if self.max_epochs else min(AUTO_STEPS, epoch * MAX_AUTO_EPOCHS))
-        adapts = bool(self.domain_weight and domains.size)
-        curriculum = Curriculum(
-            cases, domains, recipe, self.resolution, steps * size, self.stain_augmentation, adapts, random
+    def _train(self, trainer: Trainer, cases: list[Case], judges: list[Case], deadline: float) -> None:
+        recipe = RECIPES[self.recipe]
+        epoch = epoch_size(cases, recipe) / trainer.step_size
+        steps = epoch * self.max_epochs if self.max_epochs else min(AUTO_STEPS, epoch * MAX_AUTO_EPOCHS)
+        self.screen_, self.screen_cut_ = None, 0.0
+        if recipe.screened:
+            now = time.monotonic()
+            schedule = Schedule(math.ceil(steps / 2), now + (deadline - now) / 6)
+            self.screen_ = trainer.train("screen", cases, SCREEN, SCREEN_RESOLUTION, schedule, 0).network
+            screen = Scanner(self.screen_, trainer.device, SCREEN, SCREEN_RESOLUTION)
+            cases, self.screen_cut_ = mine(cases, screen, trainer.random)
+        # Judging the held-out images takes about as long as training on this many of their pixels.
+        pixels = sum(math.prod(case.image.at(self.resolution).shape) for case in judges) * (
+            0.1 if recipe.screened else 2
         )
-        # Predicting costs about what training on half as many pixels does, for each view of a whole tile.
-        views = 4 if self.mirror and not recipe.second_look else 1
-        schedule = Schedule(steps, deadline, reserve=views * held_pixels / (2 * size * side**2))
-        objective: Objective = Detection(network, BOX / self.resolution)
-        if adapts:
-            plain = curriculum.plain_batches(max(self.batch_size // 2, 2))
-            objective = Adapted(
-                objective, network, network.neck, sum(network.channels), domains, plain, self.domain_weight, random
-            )
-
-        def mine(progress: float) -> None:
-            curriculum.add_hard_negatives(self._scanner(device), schedule.taken / (progress * steps))
-
-        self.history_ = train(
-            objective,
-            curriculum.batches(self.batch_size),
-            schedule,
-            lr=self.lr,
-            weight_decay=self.weight_decay,
-            accumulate=self.accumulate,
-            device=device,
-            title="MitosisDetector",
-            verbose=self.verbose,
-            moments=dict.fromkeys(recipe.mining, mine),
+        schedule = Schedule(
+            math.ceil(steps), deadline, reserve=pixels / trainer.step_size / recipe.side(self.resolution) ** 2
         )
-        self.spread_ = objective.classifier.spread().cpu().numpy() if isinstance(objective, Adapted) else np.empty(0)
-        on_cpu(network)
+        self.network_, self.history_, self.spread_ = trainer.train(
+            "MitosisDetector", cases, recipe, self.resolution, schedule, self.domain_weight
+        )
 
     def predict(self, images: Any, *, threshold: float | None = None, mpp: Any = None) -> list[pd.DataFrame]:
         """For each image, the `x`, `y` and `probability` of its mitoses, likeliest first.
 
-        `threshold` replaces the fitted one; points below about 0.05 are never reported. Each table's `attrs` hold
+        `threshold` replaces the fitted one; what the screen passes over is never reported. Each table's `attrs` hold
         the image's `mpp`, the `tissue_mm2` that was searched and the fitted `threshold`.
         """
         check_is_fitted(self)
         cut = self.threshold_ if threshold is None else check_scalar(threshold, "threshold", Real, min_val=0, max_val=1)
-        tables = self._detect(as_images(images, mpp, self.mpp, self.resolution_), cut)
+        tables = self._detect(as_images(images, mpp, self.mpp), cut)
         for table in tables:
             table.attrs["threshold"] = self.threshold_
         return tables
@@ -237,16 +205,16 @@ class MitosisDetector(SaveMixin, BaseEstimator):
     def score(self, images: Any, points: Any, *, mpp: Any = None) -> float:
         """MIDOG's F1 at the fitted threshold. Images whose points are None are left out."""
         check_is_fitted(self)
-        opened = as_images(images, mpp, self.mpp, self.resolution_)
+        opened = as_images(images, mpp, self.mpp)
         pairs = zip(opened, points_for(points, len(opened), "points"), strict=True)
         known = {image: image.check_inside(own, "points") for image, own in pairs if own is not None}
         return float(score_points(list(known.values()), self._detect(list(known), self.threshold_))["f1"])
 
-    def _scanner(self, device: torch.device) -> Scanner:
-        return Scanner(self.network_, device, RECIPES[self.recipe_], self.resolution_, bool(self.mirror))
-
     def _detect(self, images: list[Image], threshold: float) -> list[pd.DataFrame]:
-        scanner = self._scanner(resolve_device(self.device))
+        device = resolve_device(self.device)
+        judge = Scanner(self.network_, device, RECIPES[self.recipe_], self.resolution_)
+        screen = None if self.screen_ is None else Scanner(self.screen_, device, SCREEN, SCREEN_RESOLUTION)
+        cascade = Cascade(judge, 4 if self.mirror else 1, screen, self.screen_cut_)
         tables: list[pd.DataFrame] = []
         with counting(100, "detecting", self.verbose, "%") as bar:
 
@@ -256,10 +224,9 @@ class MitosisDetector(SaveMixin, BaseEstimator):
                     bar.update(int(100 * (len(tables) + done / len(tiles)) / len(images)) - bar.n)
 
             for image in images:
-                found, area = scanner.detect(image, counted(tiles_of(image.shape)))
-                found = found[found[:, 2] >= threshold]
-                table = pd.DataFrame(np.c_[image.to_own(found[:, :2]), found[:, 2]], columns=["x", "y", "probability"])
-                table.attrs = {"mpp": image.mpp, "tissue_mm2": area * (image.mpp / image.scale / 1000) ** 2}
+                found, area = cascade.detect(image, counted(cascade.tiles(image)))
+                table = pd.DataFrame(found[found[:, 2] >= threshold], columns=["x", "y", "probability"])
+                table.attrs = {"mpp": image.mpp, "tissue_mm2": area}
                 tables.append(table)
         return tables
 

@@ -1,10 +1,12 @@
 """The images and points that the detector is given."""
 
+import copy
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -15,15 +17,15 @@ from ..files.pairing import stem
 from ..files.pixels import ArrayPixels, as_whole_rgb, read_mirrored, read_rgb
 from ..table import StoredFile
 from ..table._source import check_mpp
-from ..views.resample import read_resampled, scale_between, scaled_shape
+from ..views.resample import read_scaled, scale_between, scaled_shape
 
 COARSEST = 2.0  # µm per pixel; a mitosis is then about 4 px across
 
 
 class Image:
-    """An array or a file, read at the working pixel size. A file is decoded when it is first needed."""
+    """An array or a file, with its pixel size. A file is decoded when it is first needed."""
 
-    def __init__(self, image: Any, name: str, mpp: float | None, default_mpp: float | None, resolution: float | None):
+    def __init__(self, image: Any, name: str, mpp: float | None, default_mpp: float | None) -> None:
         self._stored: StoredFile | ArrayPixels
         self.name, stated = name, None
         if isinstance(image, str | PathLike):
@@ -40,40 +42,30 @@ class Image:
             raise ValueError(f"image {self.name} states no pixel size; pass mpp, in µm per pixel (about 0.25 at 40×)")
         if size > COARSEST:
             raise ValueError(f"image {self.name} has {size:g} µm per pixel, too coarse to show mitoses; check mpp")
-        self.mpp, self.scale = size, scale_between(size, resolution)
+        self.mpp, self._corner = size, (0, 0)
 
     @cached_property
-    def own_shape(self) -> tuple[int, ...]:
+    def shape(self) -> tuple[int, ...]:
         return (self._stored.pixels() if isinstance(self._stored, StoredFile) else self._stored).shape[:2]
 
-    @property
-    def shape(self) -> tuple[int, int]:
-        return scaled_shape(self.own_shape, self.scale)
+    def read(self, *region: int) -> np.ndarray:
+        return read_mirrored(self._read_inside, self.shape, *region)
 
-    def read(self, top: int, left: int, bottom: int, right: int) -> np.ndarray:
-        """A region in working pixels, mirrored beyond the image's edge."""
-        if self.scale == 1:
-            return self._read_own(top, left, bottom, right)
-        return read_mirrored(
-            lambda *region: read_resampled(self._read_own, self.scale, *region), self.shape, top, left, bottom, right
-        )
+    def _read_inside(self, *region: int) -> np.ndarray:
+        stored, shifted = self._stored, np.add(region, 2 * self._corner).tolist()
+        return stored.read(*shifted) if isinstance(stored, StoredFile) else read_rgb(stored, *shifted)
 
-    def _read_own(self, *region: int) -> np.ndarray:
-        return self._stored.read(*region) if isinstance(self._stored, StoredFile) else read_rgb(self._stored, *region)
+    def cropped(self, corner: np.ndarray, end: np.ndarray) -> Self:
+        """The part from `corner` to `end`, which are whole x, y."""
+        part = copy.copy(self)
+        part._corner, part.shape = tuple(corner[::-1] + self._corner), tuple((end - corner)[::-1].tolist())
+        return part
 
-    def around(self, point: np.ndarray, side: int) -> np.ndarray:
-        """The square whose pixel (side // 2, side // 2) is at these whole working coordinates."""
-        left, top = (int(value) - side // 2 for value in point)
-        return self.read(top, left, top + side, left + side)
-
-    def to_working(self, points: np.ndarray) -> np.ndarray:
-        return (points + 0.5) * self.scale - 0.5
-
-    def to_own(self, points: np.ndarray) -> np.ndarray:
-        return ((points + 0.5) / self.scale - 0.5).clip(0, np.subtract(self.own_shape[::-1], 1))
+    def at(self, resolution: float) -> "Resampled":
+        return Resampled(self, scale_between(self.mpp, resolution))
 
     def check_inside(self, points: np.ndarray, what: str) -> np.ndarray:
-        height, width = self.own_shape
+        height, width = self.shape
         if (outside := points[((points < -1) | (points > (width, height))).any(axis=1)]).size:
             raise ValueError(
                 f"{len(outside)} {what} lie outside image {self.name}, which is {width} wide and {height} high, "
@@ -82,12 +74,43 @@ class Image:
         return points
 
 
-def as_images(images: Any, mpp: Any, default_mpp: float | None, resolution: float | None) -> list[Image]:
+@dataclass(frozen=True)
+class Resampled:
+    """An image in the working pixels of a network."""
+
+    image: Image
+    scale: float
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return scaled_shape(self.image.shape, self.scale)
+
+    @property
+    def pixel_mm2(self) -> float:
+        return (self.image.mpp / self.scale / 1000) ** 2
+
+    def read(self, top: int, left: int, bottom: int, right: int) -> np.ndarray:
+        """A region, mirrored beyond the image's edge."""
+        return read_scaled(self.image.read, self.image.shape, self.scale, top, left, bottom, right)
+
+    def around(self, point: np.ndarray, side: int) -> np.ndarray:
+        """The square whose pixel (side // 2, side // 2) is at these whole coordinates."""
+        left, top = (int(value) - side // 2 for value in point)
+        return self.read(top, left, top + side, left + side)
+
+    def to_working(self, points: np.ndarray) -> np.ndarray:
+        return (points + 0.5) * self.scale - 0.5
+
+    def to_own(self, points: np.ndarray) -> np.ndarray:
+        return ((points + 0.5) / self.scale - 0.5).clip(0, np.subtract(self.image.shape[::-1], 1))
+
+
+def as_images(images: Any, mpp: Any, default_mpp: float | None) -> list[Image]:
     if isinstance(images, str | PathLike | pd.DataFrame) or getattr(images, "ndim", 1) not in (1, 4):
         raise TypeError("images must be a list of arrays or paths; pass a single image as [image]")
     images = list(images)
     return [
-        Image(image, str(i), size, default_mpp, resolution)
+        Image(image, str(i), size, default_mpp)
         for i, (image, size) in enumerate(zip(images, sizes_for(mpp, len(images)), strict=True))
     ]
 

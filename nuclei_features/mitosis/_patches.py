@@ -13,6 +13,7 @@ from torch.nn import functional
 from ..views.augment import Changes
 from ..views.colour import recolour
 from ._places import Case
+from ._recipes import Recipe
 from ._scan import as_batch
 
 MAX_KEPT_SIDE = 400  # a larger window takes less time to read than to train on, and much memory to keep
@@ -29,15 +30,16 @@ class Place(NamedTuple):
 class Patches:
     """Pools of places by name. Each has a window so large that a turned and shifted patch shows real tissue."""
 
-    def __init__(self, cases: list[Case], side: int, shift: float, zoom: float) -> None:
-        self.cases, self.side, self.shift = cases, side, shift
-        self.radius = int(np.ceil(side / np.sqrt(2) * (1 + zoom) + shift)) + 2
+    def __init__(self, cases: list[Case], recipe: Recipe, resolution: float) -> None:
+        self.cases, self.images = cases, [case.image.at(resolution) for case in cases]
+        self.side, self.shift = recipe.side(resolution), recipe.shift / resolution
+        self.radius = int(np.ceil(self.side / np.sqrt(2) * (1 + recipe.augmentation.zoom) + self.shift)) + 2
         self.pools: dict[str, list[Place]] = defaultdict(list)
 
     def add(self, pool: str, case: int, centres: np.ndarray) -> None:
-        image, side = self.cases[case].image, 2 * self.radius + 1
-        mitoses = _with_mirror_images(self.cases[case])
-        centres = centres.round()
+        image, side = self.images[case], 2 * self.radius + 1
+        mitoses = _with_mirror_images(image.to_working(self.cases[case].known), image.shape)
+        centres = image.to_working(centres).round()
         nearby = KDTree(mitoses).query_ball_point(centres, self.radius, p=np.inf)
         for centre, near in zip(centres, nearby, strict=True):
             pixels = image.around(centre, side).copy() if side <= MAX_KEPT_SIDE else None
@@ -50,7 +52,7 @@ class Patches:
     def _window(self, place: Place) -> np.ndarray:
         if place.pixels is not None:
             return place.pixels
-        return self.cases[place.case].image.around(place.centre, 2 * self.radius + 1)
+        return self.images[place.case].around(place.centre, 2 * self.radius + 1)
 
     def augmented(
         self, places: Sequence[Place], changes: Changes, random: np.random.Generator
@@ -75,11 +77,9 @@ class Patches:
         return images.contiguous(memory_format=torch.channels_last), torch.from_numpy(points)
 
 
-def _with_mirror_images(case: Case) -> np.ndarray:
+def _with_mirror_images(points: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
     """A window over the edge shows the image mirrored, and a mirrored mitosis must not be taught as background."""
-    if case.mitoses is None:
-        return np.empty((0, 2))
-    xs, ys = ((v, -1 - v, 2 * n - 1 - v) for v, n in zip(case.mitoses.T, case.image.shape[::-1], strict=True))
+    xs, ys = ((v, -1 - v, 2 * n - 1 - v) for v, n in zip(points.T, shape[::-1], strict=True))
     return np.vstack([np.column_stack(pair) for pair in product(xs, ys)])
 
 

@@ -1,6 +1,6 @@
 """The choices that set our detector apart from the paper's, beyond its parameters. Lengths are in µm."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ..views.augment import Augmentation
 from ..views.stains import PAPER_SHAPES
@@ -16,25 +16,29 @@ class Recipe:
     on_grid: bool  # train on the third of a grid of patches that has most mitoses, rather than around single places
     augmentation: Augmentation
     stain_shapes: tuple | None  # of the domains' beta distributions; None fits them
-    n_stages: int  # of a ResNet backbone
+    blocks: tuple[int, ...]  # the most that are kept of each stage of a ResNet
     neck_width: int
-    mining: tuple[float, ...]  # the progress at which hard negatives are sought
-    second_look: bool  # mirror only a patch around each candidate, rather than whole tiles
+    focus: float  # the exponent of the focal loss
     spacing: float  # of two merged points this close, only the likelier stays
+    screened: bool  # look only where a small network, at `SCREEN_RESOLUTION`, finds a candidate
+
+    def side(self, resolution: float) -> int:
+        """Of a patch, in pixels."""
+        return 16 * max(round(self.patch / resolution / 16), 3)
 
 
 RECIPES = {
     "fast": Recipe(
-        patch=29,
-        shift=8,
+        patch=19,
+        shift=3.5,
         on_grid=False,
-        augmentation=Augmentation(turn=180, flip=True, zoom=0.12, stain=0.25, stain_shift=0.03, colour=0.15, hue=10),
+        augmentation=Augmentation(turn=180, flip=True, zoom=0.12, stain=0.2, stain_shift=0.03, colour=0.12, hue=8),
         stain_shapes=None,
-        n_stages=3,
+        blocks=(3, 4, 2),
         neck_width=32,
-        mining=(0.15, 0.45),
-        second_look=True,
+        focus=0,
         spacing=10,
+        screened=True,
     ),
     "paper": Recipe(
         patch=1280 * 0.226,
@@ -42,10 +46,12 @@ RECIPES = {
         on_grid=True,
         augmentation=Augmentation(turn=180, flip=True),
         stain_shapes=PAPER_SHAPES,
-        n_stages=4,
+        blocks=(99, 99, 99, 99),
         neck_width=128,
-        mining=(),
-        second_look=False,
+        focus=1.5,
         spacing=0,
+        screened=False,
     ),
 }
+SCREEN_RESOLUTION = 0.6
+SCREEN = replace(RECIPES["fast"], patch=29, shift=9, blocks=(1, 1, 1), neck_width=16, spacing=0, screened=False)

@@ -1,6 +1,6 @@
 """Running the network over an image, tile by tile."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from itertools import pairwise, product
 
 import numpy as np
@@ -18,7 +18,6 @@ TILE = 768
 GRID = 32  # tiles start on multiples of the coarsest stride, so that all share one grid of cells
 MIRRORS = ((), (3,), (2,), (2, 3))
 FLOOR = 0.02  # a cell below this does not vote
-CANDIDATE = 0.1  # a point below this gets no second look
 GLASS, INK = 220, 10  # the levels of green between which a block of pixels is tissue
 
 
@@ -36,55 +35,46 @@ def as_batch(pixels: np.ndarray) -> torch.Tensor:
     return torch.from_numpy(pixels).permute(0, 3, 1, 2) / 255
 
 
-def patch_side(recipe: Recipe, resolution: float) -> int:
-    return 16 * max(round(recipe.patch / resolution / 16), 3)
-
-
 class Scanner:
-    """Finds points, as rows of x, y in working pixels and a probability."""
+    """One network at work. The points that it takes and gives are in the image's own pixels."""
 
-    def __init__(
-        self, network: PointDetector, device: torch.device, recipe: Recipe, resolution: float, mirror: bool
-    ) -> None:
+    def __init__(self, network: PointDetector, device: torch.device, recipe: Recipe, resolution: float) -> None:
         self.network, self.recipe, self.resolution = for_inference(network, device), recipe, resolution
-        self.n_views = len(MIRRORS) if mirror else 1
         self.halo = GRID * int(np.ceil(1.25 * BOX / resolution / GRID))
 
-    def detect(self, image: Image, tiles: Iterable[Region]) -> tuple[np.ndarray, float]:
-        """The points of these tiles, and how many working pixels of them are tissue."""
-        if not self.recipe.second_look:
-            return self.scan(image, tiles, self.n_views)
-        votes, area = [np.empty((0, 4))], 0.0
-        for tile in tiles:
-            candidates, tissue = self.scan(image, [tile], 1)
-            votes.extend(self._look_again(image, candidates[candidates[:, 2] >= CANDIDATE, :2].round()))
-            area += tissue
-        return self._merge(votes, self.n_views), area
-
     def scan(self, image: Image, tiles: Iterable[Region], n_views: int) -> tuple[np.ndarray, float]:
-        """Each tile is seen with a halo, but only its own cells vote: no cell votes twice."""
-        votes, area = [np.empty((0, 4))], 0.0
+        """Rows of x, y and probability, and the mm² of tissue in these tiles.
+
+        Each tile is seen with a halo, but only its own cells vote, so no cell votes twice.
+        """
+        scaled, votes, area = image.at(self.resolution), [], 0.0
         for top, left, bottom, right in tiles:
             height, width, halo = bottom - top, right - left, self.halo
-            pixels = image.read(top - halo, left - halo, bottom + -height % GRID + halo, right + -width % GRID + halo)
+            pixels = scaled.read(top - halo, left - halo, bottom + -height % GRID + halo, right + -width % GRID + halo)
             if tissue := _tissue_area(pixels[halo : halo + height, halo : halo + width]):
                 _, cells, found = self._votes(pixels[None], n_views)
                 own = ((cells >= halo - 0.5) & (cells < np.subtract(pixels.shape[1::-1], halo + 0.5))).all(axis=1)
                 found[:, :2] += left - halo, top - halo
-                votes.append(_inside(found[own], image))
-                area += tissue
-        return self._merge(votes, n_views), area
+                votes.append(_inside(found[own], scaled.shape))
+                area += tissue * scaled.pixel_mm2
+        return self.merge(image, votes, n_views), area
 
-    def _look_again(self, image: Image, candidates: np.ndarray) -> Iterator[np.ndarray]:
-        """The votes for each candidate from a patch around it, as in training; so they do not depend on its tile."""
-        side = patch_side(self.recipe, self.resolution)
-        for start in range(0, len(candidates), 32):
-            centres = candidates[start : start + 32]
-            owners, _, votes = self._votes(np.stack([image.around(centre, side) for centre in centres]), self.n_views)
+    def look(self, image: Image, candidates: np.ndarray, n_views: int) -> list[np.ndarray]:
+        """The votes for each candidate, from a patch around it as in training; so they do not depend on its tile."""
+        scaled, side, parts = image.at(self.resolution), self.recipe.side(self.resolution), []
+        for start in range(0, len(candidates), 16):
+            centres = scaled.to_working(candidates[start : start + 16]).round()
+            owners, _, votes = self._votes(np.stack([scaled.around(centre, side) for centre in centres]), n_views)
             votes[:, :2] -= side // 2
             near = np.linalg.norm(votes[:, :2], axis=1) <= MERGE_RADIUS / self.resolution
             votes[:, :2] += centres[owners]
-            yield votes[near]
+            parts.append(votes[near])
+        return parts
+
+    def merge(self, image: Image, votes: list[np.ndarray], n_views: int) -> np.ndarray:
+        radii = MERGE_RADIUS / self.resolution, self.recipe.spacing / self.resolution
+        found = merge_votes(np.concatenate([np.empty((0, 4)), *votes]), 3 * n_views, *radii)
+        return np.column_stack([image.at(self.resolution).to_own(found[:, :2]), found[:, 2]])
 
     def _votes(self, pixels: np.ndarray, n_views: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """For each vote, its image and its cell's centre; and rows of x, y, probability and voter."""
@@ -102,14 +92,10 @@ class Scanner:
         owners, centre, votes = (np.concatenate(part) for part in zip(*parts, strict=True))
         return owners, centre, votes
 
-    def _merge(self, votes: list[np.ndarray], n_views: int) -> np.ndarray:
-        radii = MERGE_RADIUS / self.resolution, self.recipe.spacing / self.resolution
-        return merge_votes(np.concatenate(votes), 3 * n_views, *radii)
 
-
-def _inside(votes: np.ndarray, image: Image) -> np.ndarray:
+def _inside(votes: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
     """Without the votes for mirror images. A mitosis that the edge cuts is centred on the edge, hence the slack."""
-    return votes[((votes[:, :2] > -2) & (votes[:, :2] < np.add(image.shape[::-1], 1))).all(axis=1)]
+    return votes[((votes[:, :2] > -2) & (votes[:, :2] < np.add(shape[::-1], 1))).all(axis=1)]
 
 
 def _tissue_area(pixels: np.ndarray) -> float:

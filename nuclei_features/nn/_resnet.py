@@ -1,6 +1,7 @@
 """The ImageNet ResNet (He et al., 2016)."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from torch import Tensor, nn
 from torch.nn import functional
@@ -23,7 +24,7 @@ class ResNet(nn.Module):
 
     def __init__(self, blocks: Sequence[int] = (2, 2, 2, 2), bottleneck: bool = False) -> None:
         super().__init__()
-        self.config = {"blocks": tuple(blocks), "bottleneck": bottleneck}
+        self.config: dict[str, Any] = {"blocks": tuple(blocks), "bottleneck": bottleneck}
         self.conv1, self.bn1 = nn.Conv2d(3, 64, 7, 2, 3, bias=False), nn.BatchNorm2d(64)
         self.channels = [(256 if bottleneck else 64) << i for i in range(len(blocks))]
         self.strides = [4 << i for i in range(len(blocks))]

@@ -21,17 +21,17 @@ def hits_and_misses(
     """
     tables = one_each(detections, len(images), "detections")
     sizes = [size or table.attrs.get("mpp") for size, table in zip(sizes_for(mpp, len(tables)), tables, strict=True)]
-    opened = as_images(images, sizes, None, RESOLUTION)
+    opened = as_images(images, sizes, None)
     kinds: dict[str, list[Any]] = {"hits": [], "false alarms": [], "misses": []}
     for image, truth, table in zip(opened, points_for(points, len(opened), "points"), tables, strict=True):
         if truth is not None:
-            found = as_points(table, "detections")
+            found, shown = as_points(table, "detections"), image.at(RESOLUTION)
             matches = match_points(truth, found, image.mpp)
             hits = matches[matches >= 0]
             for kept, own in zip(
                 kinds.values(), (found[hits], np.delete(found, hits, 0), truth[matches < 0]), strict=True
             ):
-                kept += [(image, point) for point in image.to_working(own).round()]
+                kept += [(shown, point) for point in shown.to_working(own).round()]
     random = np.random.default_rng(random_state)
     rows = [[kept[i] for i in np.sort(random.permutation(len(kept))[:n])] for kept in kinds.values()]
     pictures = np.array([image.around(point, SIDE) for row in rows for image, point in row], np.uint8)

@@ -29,6 +29,12 @@ from ._study import best_trial, is_finished, open_study, quiet
 from ._trials import Validator
 
 
+def _fair_seconds(trials: list[optuna.trial.FrozenTrial], names: list[str]) -> float:
+    """What a drawn trial needs to train as long as its encoder did as given. With less it would only be pruned."""
+    given = [t for t in trials if t.user_attrs.get("as_given") and t.user_attrs["encoder"] in names]
+    return min((t.user_attrs["needs"] for t in given if "needs" in t.user_attrs), default=0)
+
+
 class EncoderSearch(TransformerMixin, BaseEstimator):
     """Choose among encoders and their settings by the cross-validated score of a kNN classifier; refit the best.
 
@@ -41,8 +47,8 @@ class EncoderSearch(TransformerMixin, BaseEstimator):
     n_trials : int or None, default=20
         The number of finished trials at which the study ends, counting those already in `storage`.
     timeout : float, optional
-        Seconds for the whole `fit`, the refit included. Trainings are shortened to fit; work that cannot be
-        shortened, such as a fold of `PretrainedEncoder`, runs to its end.
+        Seconds for the whole `fit`, the refit included. Trainings are shortened to fit, and no setting is drawn once
+        it could not train as long as the given one did. A fold of `PretrainedEncoder` always runs to its end.
     cv : int, splitter or iterable of splits, default=3
         A number means `ImageKFold`.
     scoring : str or callable, default="accuracy"
@@ -176,7 +182,8 @@ class EncoderSearch(TransformerMixin, BaseEstimator):
                 untried = [name for name in encoders if name not in tried]
                 seconds = validator.seconds_left() - (validator.refit_seconds(best) if best else 0)
                 bar.update(len(counted) - bar.n)
-                is_spent = seconds <= 0.05 * (self.timeout or 0) and (best or not untried)
+                needed = 0.05 * (self.timeout or 0) if untried else _fair_seconds(trials, tunable)
+                is_spent = seconds <= needed and (best or not untried)
                 if is_spent or len(counted) >= (self.n_trials or np.inf) or not (untried or tunable):
                     if best or all(map(is_finished, counted)):
                         return errors

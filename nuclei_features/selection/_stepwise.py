@@ -63,7 +63,8 @@ class StepwiseSelector(SaveMixin, SelectorMixin, BaseEstimator):
         if self.method not in ("best", *METHODS):
             raise ValueError(f"method is {self.method!r}, but must be 'best' or one of {METHODS}")
         check_scalar(self.slack, "slack", Real, min_val=0)
-        if groups is None and isinstance(X, pd.DataFrame) and "image" in X.index.names:
+        takes_groups = not isinstance(self.cv, KFold | StratifiedKFold)  # those two warn of any
+        if groups is None and takes_groups and isinstance(X, pd.DataFrame) and "image" in X.index.names:
             groups = X.index.get_level_values("image")
         X = validate_data(self, X, dtype=np.float64)
         check_consistent_length(X, groups)

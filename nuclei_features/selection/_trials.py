@@ -43,9 +43,10 @@ class Validator:
     def run(self, trial: optuna.Trial, encoder: Any, seconds: float, may_stop: bool) -> float:
         """The mean score over the folds, from fits that take about `seconds` together with a refit."""
         stop_at = time.monotonic() + seconds
+        fits = (len(self.splits) + 1.5) / 0.8  # the folds, a longer refit, and a fifth for scoring
         encoder = set_everywhere(clone(encoder), "verbose", False)
         if np.isfinite(seconds):
-            limit_time(encoder, max(0.8 * seconds / (len(self.splits) + 1.5), 0.1))
+            limit_time(encoder, max(seconds / fits, 0.1))
         trial.set_user_attr("max_time", values_of(encoder, "max_time"))
         scores: list[float] = []
         durations = []
@@ -69,6 +70,7 @@ class Validator:
                 report(score, 1)
             scores.append(score)
         trial.set_user_attr("fit_seconds", float(np.mean(durations)))
+        trial.set_user_attr("needs", fits * float(np.mean(durations)))
         return float(np.mean(scores))
 
     def _score(self, encoder: Any, train: np.ndarray, validation: np.ndarray, limit: int | None = None) -> float:

@@ -9,6 +9,7 @@ from typing import Any
 import joblib
 import numpy as np
 import pandas as pd
+from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import Pipeline
 
 from .._extras import require
@@ -145,10 +146,13 @@ def _classify(model: Pipeline, nuclei: pd.DataFrame, table_path: Path, geojson_p
         starts = range(0, len(features), ROWS_AT_A_TIME)
         return np.concatenate([predict(features[start : start + ROWS_AT_A_TIME]) for start in starts])[: len(nuclei)]
 
-    probabilities = None
+    probabilities, classes = None, None
     if hasattr(classifier, "predict_proba"):
         names = [f"probability_{name}" for name in classifier.classes_]
-        probabilities = pd.DataFrame(in_parts(classifier.predict_proba).round(4), columns=names)
-    nuclei = nuclei.assign(**{"class": in_parts(classifier.predict)})
+        shares = in_parts(classifier.predict_proba)
+        probabilities = pd.DataFrame(shares.round(4), columns=names)
+        if isinstance(classifier, KNeighborsClassifier):  # `predict` would search for the same neighbours again
+            classes = classifier.classes_[shares.argmax(axis=1)]
+    nuclei = nuclei.assign(**{"class": in_parts(classifier.predict) if classes is None else classes})
     write_table(nuclei, table_path, features=probabilities)
     write_geojson(nuclei, geojson_path, classes="class", measurements=probabilities)

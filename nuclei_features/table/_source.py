@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from .._cache import cached
+from .._cache import MASKS, PIXELS
 from .._digest import digest
 from ..files.errors import FileError, reading
 from ..files.fingerprint import fingerprint
@@ -87,7 +87,7 @@ class StoredFile:
     def pixels(self) -> Pixels:
         """The file as an image, through the bounded cache."""
         with reading(self.path):
-            return cached((self.path, self.fingerprint), lambda: open_image(self.unchanged_path()))
+            return PIXELS.get((self.path, self.fingerprint), lambda: open_image(self.unchanged_path()))
 
     def read(self, top: int, left: int, bottom: int, right: int) -> np.ndarray:
         with reading(self.path):
@@ -107,12 +107,12 @@ class FileSource(Source):
         """Parse the segmentation file, and keep its masks in the cache."""
         with reading(self._segmentation.path):
             found = read_segmentation(self._segmentation.unchanged_path(), self.shape, self.name, self._kind)
-        cached(self.key, lambda: found.masks)
+        MASKS.get(self.key, lambda: found.masks)
         return found
 
     @property
     def masks(self) -> Masks:
-        return cached(self.key, lambda: self.segment().masks)
+        return MASKS.get(self.key, lambda: self.segment().masks)
 
     def read(self, top: int, left: int, bottom: int, right: int) -> np.ndarray:
         return self._image.read(top, left, bottom, right)

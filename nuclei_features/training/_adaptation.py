@@ -61,6 +61,9 @@ class Adapted(Objective):
         loss, features = self._with_features(self.objective, batch)
         return loss + self.weight * self.classifier.confusion_loss(features)
 
+    def spread(self) -> np.ndarray:
+        return self.classifier.spread().cpu().numpy()
+
     def after_step(self) -> None:
         self.objective.after_step()
         device = self.classifier.prototypes[0].device

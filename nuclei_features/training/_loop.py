@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from itertools import islice
 from typing import Any
 
@@ -88,13 +88,10 @@ def train(
     device: torch.device,
     title: str,
     verbose: bool,
-    moments: Mapping[float, Callable[[float], None]],
+    on_step: Callable[[], None] = lambda: None,
 ) -> pd.DataFrame:
-    """Train with AdamW, or Adam unless `decoupled`, until the schedule ends. Return each step's loss and time.
-
-    Each function of `moments` is called with its key once the progress has reached that, unless it is complete.
-    """
-    started, waiting = time.monotonic(), sorted(moments, reverse=True)
+    """Train with AdamW, or Adam unless `decoupled`, until the schedule ends. Return each step's loss and time."""
+    started = time.monotonic()
     history: list[tuple[int, float, float]] = []
 
     def until_done() -> Iterator[Any]:
@@ -107,9 +104,7 @@ def train(
             history.append((len(history) + 1, time.monotonic() - started, loss))
             bar.set_postfix_str(f"loss {loss:.3g}", refresh=False)
             bar.update(int(100 * schedule.progress) - bar.n)
-            if waiting and waiting[-1] <= schedule.progress < 1:
-                moment = waiting.pop()
-                moments[moment](moment)
+            on_step()
 
         trainer = _Trainer(
             objective.to(device, memory_format=torch.channels_last),  # type: ignore[call-overload]

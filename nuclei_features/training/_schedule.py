@@ -26,7 +26,6 @@ class Schedule:
 
     def __init__(self, steps: int, deadline: float | None = None, one_cycle: bool = True, reserve: float = 0) -> None:
         self.steps, self.deadline, self.one_cycle, self.reserve = steps, deadline, one_cycle, reserve
-        self.taken = 0
         self._done = 0.0
         self._clock: float | None = None
         self._durations: deque[float] = deque(maxlen=25)
@@ -52,4 +51,3 @@ class Schedule:
             affordable = (self.deadline - now) / statistics.median(self._durations or [1e-9]) - self.reserve
             stride = max(stride, (self.steps - self._done) / max(affordable, 1.0))
         self._done += stride
-        self.taken += 1

@@ -3,7 +3,7 @@
 import numpy as np
 import torch
 
-from .._jit import kernel
+from .._jit import inline_kernel, kernel
 from .augment import Changes, no_changes
 from .colour import recolour
 from .windows import MARGIN, VIEW_SIZE, Windows
@@ -51,20 +51,33 @@ def _maps(centres: np.ndarray, extents: np.ndarray, angles: np.ndarray, changes:
 
 @kernel
 def _warp(patches: np.ndarray, starts: np.ndarray, sides: np.ndarray, maps: np.ndarray) -> np.ndarray:
-    views = np.empty((len(starts), 4, VIEW_SIZE, VIEW_SIZE), np.float32)
+    """Bilinear sampling in three loops, so that only the one that fetches whole pixels does not vectorise."""
+    area, pixels = VIEW_SIZE**2, patches.reshape(-1).view(np.uint32)
+    views = np.empty((len(starts), 4, area), np.float32)
+    rows, columns = (np.arange(area) // VIEW_SIZE).astype(np.float64), (np.arange(area) % VIEW_SIZE).astype(np.float64)
+    places, down, across = np.empty(area, np.int32), np.empty(area, np.float32), np.empty(area, np.float32)
+    corners = np.empty((4, area), np.uint32)
     for i in range(len(starts)):
-        side, limit = sides[i], sides[i] - 1.0
-        for row in range(VIEW_SIZE):
-            for column in range(VIEW_SIZE):
-                y = min(max(maps[i, 0, 0] * row + maps[i, 0, 1] * column + maps[i, 0, 2], 0.0), limit)
-                x = min(max(maps[i, 1, 0] * row + maps[i, 1, 1] * column + maps[i, 1, 2], 0.0), limit)
-                top, left = min(int(y), side - 2), min(int(x), side - 2)
-                down, across = np.float32(y - top), np.float32(x - left)
-                at = starts[i] + top * side + left
-                a, b, d, e = np.uint64(at), np.uint64(at + 1), np.uint64(at + side), np.uint64(at + side + 1)
-                for c in range(4):
-                    above, below = np.float32(patches[a, c]), np.float32(patches[d, c])
-                    above += across * (np.float32(patches[b, c]) - above)
-                    below += across * (np.float32(patches[e, c]) - below)
-                    views[i, c, row, column] = (above + down * (below - above)) * np.float32(1 / 255)
-    return views
+        side, limit, (y0, y1, y2), (x0, x1, x2) = sides[i], sides[i] - 1.0, maps[i, 0], maps[i, 1]
+        for k in range(area):
+            y = min(max(y0 * rows[k] + y1 * columns[k] + y2, 0.0), limit)
+            x = min(max(x0 * rows[k] + x1 * columns[k] + x2, 0.0), limit)
+            top, left = min(np.floor(y), limit - 1), min(np.floor(x), limit - 1)
+            places[k], down[k], across[k] = np.int32(top * side + left), y - top, x - left
+        for k in range(area):
+            at = starts[i] + places[k]
+            corners[0, k], corners[1, k] = pixels[np.uint64(at)], pixels[np.uint64(at + 1)]
+            corners[2, k], corners[3, k] = pixels[np.uint64(at + side)], pixels[np.uint64(at + side + 1)]
+        for c in range(4):
+            for k in range(area):
+                above, below = _channel(corners[0, k], c), _channel(corners[2, k], c)
+                above += across[k] * (_channel(corners[1, k], c) - above)
+                below += across[k] * (_channel(corners[3, k], c) - below)
+                views[i, c, k] = (above + down[k] * (below - above)) * np.float32(1 / 255)
+    return views.reshape(len(starts), 4, VIEW_SIZE, VIEW_SIZE)
+
+
+@inline_kernel
+def _channel(pixel: np.uint32, c: int) -> np.float32:
+    """Of four bytes read as one little-endian number."""
+    return np.float32(np.int32(np.uint32(pixel >> np.uint32(8 * c & 31)) & np.uint32(255)))

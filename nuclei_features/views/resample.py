@@ -1,10 +1,11 @@
 """Images and masks at another pixel size."""
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
-from .._cache import cached
+from .._cache import MASKS
 from .._jit import kernel
 from ..files.pixels import read_mirrored
 from ..masks import Masks, paint
@@ -48,17 +49,21 @@ class _ResampledSource(Source):
 
     @property
     def masks(self) -> Masks:
-        return cached(self.key, lambda: _resample_masks(self._original.masks, self._scale))
+        return MASKS.get(self.key, lambda: _resample_masks(self._original.masks, self._scale))
 
     def read(self, top: int, left: int, bottom: int, right: int) -> np.ndarray:
-        def inside(*region: int) -> np.ndarray:
-            return read_resampled(self._original.read, self._scale, *region)
-
-        return read_mirrored(inside, self.shape, top, left, bottom, right)
+        return read_scaled(self._original.read, self._original.shape, self._scale, top, left, bottom, right)
 
 
 def scaled_shape(shape: tuple[int, ...], scale: float) -> tuple[int, int]:
     return int(np.ceil(shape[0] * scale)), int(np.ceil(shape[1] * scale))
+
+
+def read_scaled(read: Callable[..., np.ndarray], shape: tuple[int, ...], scale: float, *region: int) -> np.ndarray:
+    """Any region of a scaled image, mirrored beyond its edge. `read` and `shape` are the original's."""
+    if scale == 1:
+        return read(*region)
+    return read_mirrored(partial(read_resampled, read, scale), scaled_shape(shape, scale), *region)
 
 
 def read_resampled(

@@ -127,28 +127,38 @@ def _cut(
 
 @kernel
 def _shrink(pixels: np.ndarray, cover: np.ndarray, corners: np.ndarray, cells: int, step: int) -> np.ndarray:
-    """Means over squares of `step` px, from a summed-area table, so a wide window costs what a narrow one does.
-
-    The table may wrap around: a difference of its entries is still right modulo 2³².
-    """
-    height, width = cover.shape
-    table = np.zeros((height + 1, width + 1, 4), np.uint32)
-    for y in range(height):
-        red = green = blue = mask = 0
-        for x in range(width):
-            red, green, blue = red + pixels[y, x, 0], green + pixels[y, x, 1], blue + pixels[y, x, 2]
-            mask += cover[y, x]
-            table[y + 1, x + 1, 0], table[y + 1, x + 1, 1] = (table[y, x + 1, 0] + red, table[y, x + 1, 1] + green)
-            table[y + 1, x + 1, 2], table[y + 1, x + 1, 3] = (table[y, x + 1, 2] + blue, table[y, x + 1, 3] + mask)
-    shrunk = np.empty((len(corners), cells, cells, 4), np.uint8)
-    share = np.float32(1 / (step * step))
+    """Means over squares of `step` px. Windows overlap, so the mean at every pixel is found once, and they pick."""
+    means, width = _square_means(pixels, cover, step).view(np.uint32), cover.shape[1]
+    shrunk = np.empty((len(corners), cells, cells), np.uint32)
     for i in range(len(corners)):
         for y in range(cells):
-            top, left = corners[i, 0] + y * step, corners[i, 1]
-            above, below = table[top, left:], table[top + step, left:]
+            first = (corners[i, 0] + y * step) * width + corners[i, 1]
             for x in range(cells):
-                a, b = np.uint64(x * step), np.uint64(x * step + step)
-                for c in range(4):
-                    total = np.uint32(below[b, c] - below[a, c] - above[b, c] + above[a, c])
-                    shrunk[i, y, x, c] = np.float32(total) * share + np.float32(0.5)
-    return shrunk
+                shrunk[i, y, x] = means[np.uint64(first + x * step)]
+    return shrunk.view(np.uint8).reshape(len(corners), cells, cells, 4)
+
+
+@kernel
+def _square_means(pixels: np.ndarray, cover: np.ndarray, step: int) -> np.ndarray:
+    """Flat RGB and mask, for the square that starts at each pixel and fits. 16² bytes sum to under 2¹⁶."""
+    height, width = cover.shape
+    means, share = np.empty((height, 4 * width), np.uint8), np.float32(1 / (step * step))
+    lines, columns = np.zeros((step + 1, 4 * width), np.uint8), np.zeros(4 * width, np.uint16)
+    squares = np.empty(4 * (width - step + 1), np.uint16)
+    for y in range(height):
+        new, old = lines[y % (step + 1)], lines[(y + 1) % (step + 1)]
+        for x in range(width):
+            new[4 * x], new[4 * x + 1], new[4 * x + 2] = pixels[y, x, 0], pixels[y, x, 1], pixels[y, x, 2]
+            new[4 * x + 3] = cover[y, x]
+        for k in range(len(columns)):
+            columns[k] = columns[k] + new[k] - old[k]
+        if y >= step - 1:
+            squares[:] = 0
+            for dx in range(step):
+                shifted = columns[4 * dx :]
+                for k in range(len(squares)):
+                    squares[k] += shifted[k]
+            out = means[y - step + 1]
+            for k in range(len(squares)):
+                out[k] = np.int32(np.float32(squares[k]) * share + np.float32(0.5))
+    return means.reshape(-1)
