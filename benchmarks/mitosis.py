@@ -25,14 +25,12 @@ from nuclei_features.mitosis._scan import as_batch
 
 MPP = 0.227
 FOLDER = RESULTS / "mitosis"
-SHORT = {"max_epochs": 6}
 VARIANTS = {
     "default": {},
-    "short": SHORT,
-    "no-rpdac": SHORT | {"domain_weight": 0},
-    "no-stains": SHORT | {"stain_augmentation": False},
-    "no-gates": SHORT | {"gates": False},
-    "csp": SHORT | {"backbone": "csp"},
+    "no-rpdac": {"domain_weight": 0},
+    "no-stains": {"stain_augmentation": False},
+    "no-gates": {"gates": False},
+    "csp": {"backbone": "csp"},
 }
 
 
@@ -62,7 +60,7 @@ def run(params, seed, table, validation):
     if not validation:
         found = score_points(test["points"], detector.predict(test["path"], threshold=0), threshold=detector.threshold_)
         scores |= {f"test {name}": found[name] for name in ("f1", "precision", "recall", "average_precision")}
-    if params == SHORT:
+    if not params:
         detector.set_params(mirror=False)
         points, found = known["points"][held], detector.predict(known["path"][held], threshold=0)
         threshold = best_threshold(points, found)
@@ -70,6 +68,7 @@ def run(params, seed, table, validation):
         if not validation:
             found = detector.predict(test["path"], threshold=threshold)
             scores["unmirrored test f1"] = score_points(test["points"], found)["f1"]
+        detector.set_params(mirror=True)
     return detector, scores
 
 

@@ -160,3 +160,8 @@ def test_commands(detector, resnet_file, tmp_path, capsys):
     points = json.loads((out / "synthetic_0.midog.json").read_text())["points"]
     assert len(counts) == 8 and counts["mitoses"].sum() == pytest.approx(8, abs=1)
     assert sum(point["name"] == "mitotic figure" for point in points) == counts.loc["synthetic_0", "mitoses"]
+
+    for name in ("=1+1", "007", "=1+1", "007"):  # later runs add to the counts, or replace their own rows
+        Image.fromarray(IMAGES[0]).save(tmp_path / f"{name}.png")
+        assert main([*detect[:2], str(tmp_path / f"{name}.png"), *detect[3:], "--mpp", "0.45"]) == 0
+    assert pd.read_csv(out / "mitoses.counts.csv")["image"].tolist() == [*counts.index, "'=1+1", "007"]

@@ -1,3 +1,4 @@
+import gzip
 import json
 from pathlib import Path
 
@@ -53,6 +54,13 @@ STORED = Path(__file__).parent / "stored"
 @pytest.mark.parametrize("path", sorted(STORED.glob("*.safetensors")), ids=lambda path: path.stem)
 def test_what_a_release_saved_still_gives_the_same_features(path):
     np.testing.assert_allclose(nf.load(path).transform(_probe(0.37)), np.load(path.with_suffix(".npy")), atol=1e-4)
+
+
+def test_a_detector_that_a_release_saved_still_finds_the_same_points(tmp_path):
+    """It knows synthetic mitoses. Its large weights repeat, so that the file is small."""
+    (tmp_path / "file").write_bytes(gzip.decompress((STORED / "v1-detector.safetensors.gz").read_bytes()))
+    with np.load(STORED / "v1-detector.npz") as stored:
+        np.testing.assert_allclose(nf.load(tmp_path / "file").predict([stored["image"]])[0], stored["found"], atol=0.01)
 
 
 def test_a_folder_that_a_release_filled_is_still_ours(tmp_path):

@@ -2,6 +2,7 @@
 
 import warnings
 from argparse import Namespace
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -9,11 +10,13 @@ from sklearn.utils import check_scalar
 
 import nuclei_features as nf
 
-from ..export._table import write_csv
+from ..export._table import inert, write_csv
 from ..files.errors import FileError, SlideFailed
 from ..files.pairing import image_files
 from ..mitosis import mitoses_per_2mm2, read_annotations, write_qupath_points, write_submission
 from ._outputs import prepare_file
+
+COUNTS = ["mitoses", "tissue_mm2", "mitoses_per_2mm2"]
 
 
 def fit(args: Namespace) -> int:
@@ -47,25 +50,35 @@ def detect(args: Namespace) -> int:
     threshold = detector.threshold_ if args.threshold is None else args.threshold
     check_scalar(threshold, "--threshold", float, min_val=0, max_val=1)
     args.out.mkdir(parents=True, exist_ok=True)
-    rows = []
-    for name, path in files.items():
-        try:
-            (found,) = detector.predict([path], threshold=0)
-        except FileError as error:
-            if len(files) == 1:
-                raise
-            warnings.warn(f"{name} is left out: {error}", SlideFailed, stacklevel=1)
-            continue
-        mitoses = found[found["probability"] >= threshold]
-        write_submission(found, args.out / f"{name}.midog.json", threshold=threshold)
-        write_qupath_points(mitoses, args.out / f"{name}.mitoses.geojson", threshold=threshold)
-        rows.append((name, len(mitoses), found.attrs["tissue_mm2"], mitoses_per_2mm2(found, threshold=threshold)))
-    counts = pd.DataFrame(rows, columns=["image", "mitoses", "tissue_mm2", "mitoses_per_2mm2"])
-    write_csv(counts.round(4), args.out / "mitoses.counts.csv")
+    counts, path = {}, args.out / "mitoses.counts.csv"
+    earlier = pd.read_csv(path, converters={"image": str}).set_index("image") if path.exists() else None
+    try:
+        for name, image in files.items():
+            try:
+                (found,) = detector.predict([image], threshold=0)
+            except FileError as error:
+                if len(files) == 1:
+                    raise
+                warnings.warn(f"{name} is left out: {error}", SlideFailed, stacklevel=1)
+            else:
+                counts[name] = _write(found, threshold, args.out, name)
+    finally:
+        table = pd.DataFrame.from_dict(counts, "index", columns=COUNTS)
+        if counts:
+            kept = None if earlier is None else earlier.drop(list(map(inert, counts)), errors="ignore")
+            write_csv(pd.concat([kept, table.round(4)]).reset_index(names="image"), path)
     print(
-        f"{args.out}: {counts['mitoses'].sum():,} mitoses in {counts['tissue_mm2'].sum():.2f} mm² of {len(rows)} images"
+        f"{args.out}: {table['mitoses'].sum():,} mitoses in {table['tissue_mm2'].sum():.2f} mm² of {len(table)} images"
     )
-    return int(len(rows) < len(files))
+    return int(len(table) < len(files))
+
+
+def _write(found: pd.DataFrame, threshold: float, folder: Path, name: str) -> tuple[int, float, float]:
+    """One image's files; returns its `COUNTS`."""
+    mitoses = found[found["probability"] >= threshold]
+    write_submission(found, folder / f"{name}.midog.json", threshold=threshold)
+    write_qupath_points(mitoses, folder / f"{name}.mitoses.geojson", threshold=threshold)
+    return len(mitoses), found.attrs["tissue_mm2"], mitoses_per_2mm2(found, threshold=threshold)
 
 
 def _column(table: pd.DataFrame, name: str) -> pd.Series:

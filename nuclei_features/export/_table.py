@@ -63,9 +63,10 @@ def _write_csv(table: pd.DataFrame, values: pd.DataFrame, path: Path) -> None:
     with path.open("w", encoding="utf-8-sig", newline="") as file:
         for i, chunk in enumerate(_chunks(table, values)):
             for name in chunk.select_dtypes(["object", "string", "category"]):
-                chunk[name] = chunk[name].astype(object).map(_inert)
-            chunk.rename(columns=_inert).to_csv(file, header=i == 0, index=False, quoting=csv.QUOTE_NONNUMERIC)
+                chunk[name] = chunk[name].astype(object).map(inert)
+            chunk.rename(columns=inert).to_csv(file, header=i == 0, index=False, quoting=csv.QUOTE_NONNUMERIC)
 
 
-def _inert(value: Any) -> Any:
+def inert(value: Any) -> Any:
+    """Text that a spreadsheet will not run."""
     return f"'{value}" if isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r")) else value

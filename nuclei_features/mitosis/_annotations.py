@@ -50,10 +50,12 @@ def _read_midog(path: Path) -> tuple[pd.DataFrame, pd.DataFrame]:
     boxes, owners = np.array(marks["bbox"].tolist(), float).reshape(-1, 4), images.loc[marks["image_id"]]
     if (boxes[:, 2:] < boxes[:, :2]).any():
         raise ValueError("a bbox ends before it starts; MIDOG's are [x1, y1, x2, y2], not COCO's [x, y, width, height]")
-    sizes = owners.reindex(columns=["width", "height"]).fillna(np.inf).to_numpy(float)
+    sizes = owners.reindex(columns=["width", "height"]).astype(float).fillna(np.inf).to_numpy()
     # The box of a mitosis that the edge cuts may be centred outside the image.
     x, y = ((boxes[:, :2] + boxes[:, 2:]) / 2).clip(0, sizes - 1).T
-    points = pd.DataFrame({"image": owners["image"].to_numpy(), "x": x, "y": y, "category": marks["category_id"]})
+    points = pd.DataFrame(
+        {"image": owners["image"].to_numpy(), "x": x, "y": y, "category": pd.to_numeric(marks["category_id"])}
+    )
     return images.drop(columns=["license", "width", "height"], errors="ignore"), points
 
 
@@ -63,9 +65,17 @@ def _read_table(path: Path) -> tuple[pd.DataFrame, pd.DataFrame]:
     table = table.rename(columns=lambda name: name.lower() if name.lower() in ("image", "x", "y", "category") else name)
     if missing := [name for name in ("image", "x", "y") if name not in table]:
         raise ValueError(f"it has no column {missing[0]!r}; its columns are {list(table)}")
-    points = table.reindex(columns=["x", "y", "category"]).apply(pd.to_numeric).fillna({"category": MITOSIS})
-    if (wrong := table.index[table["image"].isna() | (points["x"].isna() != points["y"].isna())]).size:
-        raise ValueError(f"point {wrong[0] + 1} lacks its image, or one of x and y")
+    text = table.reindex(columns=["x", "y", "category"])
+    points = text.apply(pd.to_numeric, errors="coerce").astype(float)
+    if (wrong := np.argwhere(text.notna() & ~np.isfinite(points))).size:
+        row, column = wrong[0]
+        raise ValueError(
+            f"point {text.index[row] + 1} has {text.columns[column]} = {text.iloc[row, column]!r}; "
+            "write a plain number, with a decimal point and no thousands separator"
+        )
+    points = points.fillna({"category": MITOSIS})
+    if (broken := table.index[table["image"].isna() | (points["x"].isna() != points["y"].isna())]).size:
+        raise ValueError(f"point {broken[0] + 1} lacks its image, or one of x and y")
     images = table.drop(columns=points.columns, errors="ignore")
     is_constant = images.groupby("image").nunique().max() <= 1
     images = images.groupby("image", sort=False)[list(is_constant.index[is_constant])].first().reset_index()
@@ -74,7 +84,7 @@ def _read_table(path: Path) -> tuple[pd.DataFrame, pd.DataFrame]:
 
 def _by_image(images: pd.DataFrame, points: pd.DataFrame) -> pd.DataFrame:
     if unknown := set(points["category"]) - {MITOSIS, LOOKALIKE}:
-        raise ValueError(f"it has the category {unknown.pop()!r}, but 1 is a mitosis and 2 a look-alike")
+        raise ValueError(f"it has the category {unknown.pop():g}, but 1 is a mitosis and 2 a look-alike")
     groups, table = dict(list(points.groupby("image"))), images.set_index("image")
     for name, category in (("points", MITOSIS), ("negatives", LOOKALIKE)):
         found = {image: own.query(f"category == {category}")[["x", "y"]].dropna() for image, own in groups.items()}

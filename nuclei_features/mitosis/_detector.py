@@ -27,7 +27,7 @@ from ._recipes import RECIPES, SCREEN, SCREEN_RESOLUTION
 from ._scan import Scanner
 from ._training import Trainer
 
-AUTO_STEPS = 600
+AUTO_STEPS = 500
 MAX_AUTO_EPOCHS = 200
 
 
@@ -38,7 +38,7 @@ class MitosisDetector(SaveMixin, BaseEstimator):
     ----------
     mpp : float, optional
         µm per pixel of the images that state none.
-    resolution : float, default=0.3
+    resolution : float, default=0.4
         The µm per pixel that the network works at. Every image is resampled to it.
     backbone : str or path, default="resnet50"
         "csp" is shaped as YOLOv5s's, and starts untrained. All else names ImageNet weights, as for
@@ -57,6 +57,7 @@ class MitosisDetector(SaveMixin, BaseEstimator):
         An epoch shows each mitosis about once. None trains for a fixed number of steps, but at most 200 epochs.
     max_time : float or None
         Seconds for the whole `fit`. If the training would take longer, its schedule is compressed to fit.
+        Reading the images and mining cannot be cut short.
     batch_size, accumulate : int
         Each update sums the gradients of `accumulate` batches.
     lr, weight_decay : float
@@ -86,10 +87,10 @@ class MitosisDetector(SaveMixin, BaseEstimator):
         self,
         *,
         mpp: float | None = None,
-        resolution: float = 0.3,
+        resolution: float = 0.4,
         backbone: Any = "resnet50",
         gates: bool = True,
-        domain_weight: float = 0.1,
+        domain_weight: float = 1.0,
         stain_augmentation: bool = True,
         mirror: bool = True,
         recipe: str = "fast",
@@ -143,7 +144,7 @@ class MitosisDetector(SaveMixin, BaseEstimator):
         mpp : float or list of float, optional
             µm per pixel, in place of what the images state.
         negatives : list of arrays of shape (n, 2), optional
-            Known look-alikes in each image. More are mined in any case.
+            Known look-alikes in each annotated image. More are mined in any case.
         held_out : list of bool, optional
             By default, whole values of the finest kind of domain that hold about 15% of the mitoses; or whole
             images, if fewer than four of those values have mitoses; or a strip, if only one image has.
@@ -178,13 +179,10 @@ class MitosisDetector(SaveMixin, BaseEstimator):
             self.screen_ = trainer.train("screen", cases, SCREEN, SCREEN_RESOLUTION, schedule, 0).network
             screen = Scanner(self.screen_, trainer.device, SCREEN, SCREEN_RESOLUTION)
             cases, self.screen_cut_ = mine(cases, screen, trainer.random)
-        # Judging the held-out images takes about as long as training on this many of their pixels.
-        pixels = sum(math.prod(case.image.at(self.resolution).shape) for case in judges) * (
-            0.1 if recipe.screened else 2
-        )
-        schedule = Schedule(
-            math.ceil(steps), deadline, reserve=pixels / trainer.step_size / recipe.side(self.resolution) ** 2
-        )
+        # Judging a held-out pixel costs about this share of training on one.
+        cost, side = 0.15 if recipe.screened else 2, recipe.side(self.resolution)
+        pixels = sum(math.prod(case.image.at(self.resolution).shape) for case in judges)
+        schedule = Schedule(math.ceil(steps), deadline, reserve=cost * pixels / (trainer.step_size * side**2))
         self.network_, self.history_, self.spread_ = trainer.train(
             "MitosisDetector", cases, recipe, self.resolution, schedule, self.domain_weight
         )
