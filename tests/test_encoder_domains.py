@@ -44,7 +44,10 @@ def test_one_domain_changes_nothing(nuclei):
     np.testing.assert_array_equal(plain, single)
 
 
-def test_bad_domains(nuclei):
+def test_bad_domains(nuclei, monkeypatch):
+    monkeypatch.setattr("nuclei_features.training._adaptation.MAX_DOMAINS", 3)
+    with pytest.raises(ValueError, match="has 4 values"):
+        nf.BTEncoder().fit(nuclei, domains="image")
     for domains, message in (("lab", "neither 'image' nor a column"), ([1, 2], "domains has shape")):
         with pytest.raises(ValueError, match=message):
             nf.BTEncoder().fit(nuclei, domains=domains)

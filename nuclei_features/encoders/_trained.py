@@ -25,7 +25,7 @@ from ..views.batches import cut_tiles, plain_batches
 from ..views.descriptors import describe
 from ..views.lookalikes import find_lookalikes
 from ..views.render import render
-from ..views.tiles import Tile, iter_tiles, median_size, sample_tiles
+from ..views.tiles import iter_tiles, median_size, sample_tiles
 from ..views.windows import MAX_CONTEXT, VIEW_SIZE, Windows
 from ._base import Chunks, Encoder, numbered, unit_length
 from ._recipes import RECIPES, Recipe
@@ -177,34 +177,18 @@ class TrainedEncoder(Encoder):
         if len(nuclei) < 2:
             raise ValueError(f"X has 1 nucleus, but {type(self).__name__} needs at least 2 to train")
         with seeded(int(random.integers(2**63))):
-            self.network_ = SResNet(
-                self.depth,
-                width=self.width,
-                in_channels=self._recipe.channels,
-                sdcl=bool(self.sdcl),
-                inject_size=bool(self.inject_size),
-                context=bool(self.context),
-                stride=self._recipe.stride,
-            )
+            self.network_ = self._new_network()
             objective = self._objective(self.network_, targets)
-        tiles, windows = self._cut(nuclei, random)
-        rows = np.concatenate([tile.rows for tile in tiles])
-        lookalikes = find_lookalikes(tiles, windows) if self._pairs_lookalikes and self._recipe.lookalikes else None
-        batch_size, codes = min(self.batch_size, len(rows)), varying(codes[rows])
-        sample = Sample(windows, targets[rows].astype(np.int64), codes, lookalikes, self._recipe, random)
-        self.spread_ = np.empty(0) if codes.size else None
-        if codes.size and self.domain_weight:
+        sample = self._sample(nuclei, targets, codes, random)
+        windows, batch_size = sample.windows, min(self.batch_size, len(sample.windows))
+        self.spread_ = np.empty(0) if sample.domains.size else None
+        if sample.domains.size and self.domain_weight:
             network, plain = self.network_, sample.plain_batches(batch_size)
             objective = Adapted(
-                objective, network, network, network.out_features, codes, plain, self.domain_weight, random
+                objective, network, network, network.out_features, sample.domains, plain, self.domain_weight, random
             )
-
-        epoch = len(rows) / batch_size
-        steps = epoch * self.max_epochs if self.max_epochs else min(self._auto_steps, epoch * MAX_AUTO_EPOCHS)
-        held = np.sort(random.permutation(len(rows))[:CALIBRATION_ROWS])
-        # Calibrating costs about what training on a third as many views does.
-        closing_steps = len(held) / (3 * self._n_views * batch_size)
-        schedule = Schedule(math.ceil(steps), deadline, self._recipe.one_cycle, closing_steps)
+        held = np.sort(random.permutation(len(windows))[:CALIBRATION_ROWS])
+        schedule = self._schedule(len(windows) / batch_size, len(held) / batch_size, deadline)
         checkpoints = [0.75, 0.5, 0.25] * (monitor is not None)
 
         def on_step() -> None:
@@ -234,15 +218,35 @@ class TrainedEncoder(Encoder):
                 stacklevel=4,
             )
 
-    def _cut(self, nuclei: NucleiArray, random: np.random.Generator) -> tuple[list[Tile], Windows]:
-        """Choose the context's size; return the tiles to train on, and their windows."""
+    def _new_network(self) -> SResNet:
+        return SResNet(
+            self.depth,
+            width=self.width,
+            in_channels=self._recipe.channels,
+            sdcl=bool(self.sdcl),
+            inject_size=bool(self.inject_size),
+            context=bool(self.context),
+            stride=self._recipe.stride,
+        )
+
+    def _schedule(self, epoch: float, calibration_batches: float, deadline: float | None) -> Schedule:
+        steps = epoch * self.max_epochs if self.max_epochs else min(self._auto_steps, epoch * MAX_AUTO_EPOCHS)
+        # Calibrating costs about what training on a third as many views does.
+        return Schedule(math.ceil(steps), deadline, self._recipe.one_cycle, calibration_batches / (3 * self._n_views))
+
+    def _sample(
+        self, nuclei: NucleiArray, targets: np.ndarray, domains: np.ndarray, random: np.random.Generator
+    ) -> Sample:
+        """Draw the rows to train on, choose the context's size, and cut their windows."""
         tiles = [tile.kept(MAX_CONTEXT) for tile in sample_tiles(nuclei, self.mpp_, self.max_samples, random)]
         side: float = self.context or 0
         if isinstance(side, bool | np.bool_):
             side = min(self._context_in_nuclei * median_size(tiles), MAX_CONTEXT)
         self.context_ = VIEW_SIZE * max(round(side / VIEW_SIZE), 1) if side else 0
         cuts = cut_tiles(tiles, context=self.context_, align=self._recipe.align, turnable=True)
-        return tiles, Windows.concatenate([windows for _, windows in cuts])
+        windows, rows = Windows.concatenate([own for _, own in cuts]), np.concatenate([tile.rows for tile in tiles])
+        lookalikes = find_lookalikes(tiles, windows) if self._pairs_lookalikes and self._recipe.lookalikes else None
+        return Sample(windows, targets[rows].astype(np.int64), varying(domains[rows]), lookalikes, self._recipe, random)
 
     def _measure(self, network: SResNet, views: Views) -> tuple[np.ndarray, list[str]]:
         """The network's encoding followed by any descriptors, and the names of those."""

@@ -13,6 +13,7 @@ from ..nn._restore import seeded
 from ._loop import Objective
 
 CLASSIFIER_LR = 0.002
+MAX_DOMAINS = 4096  # the prototypes take the square of their number
 
 
 class Adapted(Objective):
@@ -46,6 +47,11 @@ class Adapted(Objective):
         random: np.random.Generator,
     ) -> None:
         super().__init__()
+        if (most := domains.max() + 1) > MAX_DOMAINS:
+            raise ValueError(
+                f"a kind of domains has {most} values, but RP-DAC takes at most {MAX_DOMAINS}; "
+                "give each tile or crop the slide that it is from"
+            )
         self.objective, self.network, self.tapped = objective, network, tapped
         with seeded(int(random.integers(2**63))):
             self.classifier = RPDAC(channels, (domains.max(axis=0) + 1).tolist())
