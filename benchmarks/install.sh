@@ -30,7 +30,7 @@ if sys.argv[1:]:
     nf.plot.gallery(test).savefig("gallery.png")
 PYTHON
 
-for origin in "file://$wheel" "git+file://$work/clone"; do
+for origin in "file://$wheel" "git+file://localhost$work/clone"; do
     for extras in "" "[all]"; do
         python3 -m venv env
         env/bin/pip install -q "nuclei_features$extras @ $origin"

@@ -25,12 +25,14 @@ from nuclei_features.mitosis._scan import as_batch
 
 MPP = 0.227
 FOLDER = RESULTS / "mitosis"
+ALL_PARTS = {"gates": True, "domain_weight": 1}
 VARIANTS = {
     "default": {},
-    "no-rpdac": {"domain_weight": 0},
-    "no-stains": {"stain_augmentation": False},
-    "no-gates": {"gates": False},
-    "csp": {"backbone": "csp"},
+    "all-parts": ALL_PARTS,
+    "no-rpdac": ALL_PARTS | {"domain_weight": 0},
+    "no-stains": ALL_PARTS | {"stain_augmentation": False},
+    "no-gates": ALL_PARTS | {"gates": False},
+    "csp": ALL_PARTS | {"backbone": "csp"},
 }
 
 
@@ -58,7 +60,10 @@ def run(params, seed, table, validation):
     scores |= {"threshold": detector.threshold_, "slide probe": slide_probe(detector, known[~held])}
     scores |= {f"validation {name}": detector.validation_[name] for name in ("f1", "average_precision")}
     if not validation:
-        found = score_points(test["points"], detector.predict(test["path"], threshold=0), threshold=detector.threshold_)
+        test = test.assign(found=pd.Series(detector.predict(test["path"], threshold=0), test.index, dtype=object))
+        for slide, own in test.groupby("slide"):
+            scores[f"test f1, {slide}"] = score_points(own["points"], own["found"], threshold=detector.threshold_)["f1"]
+        found = score_points(test["points"], test["found"], threshold=detector.threshold_)
         scores |= {f"test {name}": found[name] for name in ("f1", "precision", "recall", "average_precision")}
     if not params:
         detector.set_params(mirror=False)

@@ -47,3 +47,10 @@ def test_report_is_self_contained_and_text_stays_text(image, squares, nuclei, tm
     page = (tmp_path / "r.html").read_text()
     assert "<script" not in page and "&lt;script&gt;x" in page
     assert set(re.findall(r'(?:src|href)="(.{5})', page)) == {"data:"}
+
+
+def test_the_report_of_a_large_table_says_that_it_is_a_sample(nuclei, tmp_path, monkeypatch):
+    monkeypatch.setattr("nuclei_features.plot._report.QUOTAS", (10, 20))
+    table = nuclei.assign(label=nuclei["type"].where(np.arange(len(nuclei)) % 2 == 0))
+    nf.plot.write_report(table, nf.ManualEncoder().fit(nuclei), tmp_path / "a.html")
+    assert f"A sample of 30 of {len(nuclei)} nuclei" in (tmp_path / "a.html").read_text()

@@ -45,10 +45,7 @@ def read_sample(
             finally:
                 bar.update()
             table = table.assign(label=labels)
-            known = table["label"].notna().to_numpy()
-            groups = np.flatnonzero(known), np.flatnonzero(~known)
-            kept = [rows[sample_rows(nuclei[rows], quota, random)] for rows, quota in zip(groups, quotas, strict=True)]
-            table = table.iloc[np.sort(np.concatenate(kept))]
+            table = table.iloc[sample_rows(nuclei, table["label"].notna().to_numpy(), quotas, random)]
             tables.append(table.set_axis(table.index.remove_unused_levels()))
     if not tables:
         raise errors[0]

@@ -44,9 +44,10 @@ class MitosisDetector(SaveMixin, BaseEstimator):
         "csp" is shaped as YOLOv5s's, and starts untrained. All else names ImageNet weights, as for
         `PretrainedEncoder`.
     gates : bool
-        Gate the neck's concatenations.
+        Gate the neck's concatenations, as the paper does. It did not help on our one data set.
     domain_weight : float
-        How hard RP-DAC pushes the domains that `fit` is given out of the features; 0 turns it off.
+        How hard RP-DAC pushes the domains that `fit` is given out of the features. Try 1 with several scanners;
+        on the slides of one it did not help, so the default is 0, which turns it off.
     stain_augmentation : bool
         Vary the colours, and spread each domain over the stains of all.
     mirror : bool
@@ -89,8 +90,8 @@ class MitosisDetector(SaveMixin, BaseEstimator):
         mpp: float | None = None,
         resolution: float = 0.4,
         backbone: Any = "resnet50",
-        gates: bool = True,
-        domain_weight: float = 1.0,
+        gates: bool = False,
+        domain_weight: float = 0.0,
         stain_augmentation: bool = True,
         mirror: bool = True,
         recipe: str = "fast",
@@ -240,5 +241,12 @@ def paper_detector(**params: Any) -> MitosisDetector:
     Its backbone starts untrained, because the paper's COCO weights are under the GPL. It is sized for a GPU.
     """
     settings: dict[str, Any] = {"recipe": "paper", "backbone": "csp", "resolution": 0.226, "max_epochs": 800}
-    settings |= {"batch_size": 8, "accumulate": 8, "lr": 0.002, "weight_decay": 0.01}
+    settings |= {
+        "batch_size": 8,
+        "accumulate": 8,
+        "lr": 0.002,
+        "weight_decay": 0.01,
+        "gates": True,
+        "domain_weight": 1.0,
+    }
     return MitosisDetector(**settings | params)

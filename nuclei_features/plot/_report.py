@@ -19,10 +19,12 @@ from ..selection._folds import ImageKFold
 from ..selection._scores import affordable_k
 from ..table import as_nuclei
 from ..table._read import first_few
+from ..views.tiles import sample_rows
 from ._fits import confusion, filters, search_curve, trained_part, training_curve
 from ._nuclei import embedding, gallery, neighbors, outlines
 
 N_CLUSTERS = 8
+QUOTAS = (30_000, 20_000)  # labelled and unlabelled rows
 PAGE = """<!doctype html>
 <html lang="en">
 <meta charset="utf-8">
@@ -45,6 +47,8 @@ def write_report(
 ) -> None:
     """Write every picture that applies to one HTML page, which needs no other file and no network.
 
+    Of a large table, it shows patches of tissue with 30,000 labelled and 20,000 unlabelled nuclei.
+
     Parameters
     ----------
     nuclei : DataFrame
@@ -58,7 +62,8 @@ def write_report(
     if not len(nuclei):
         raise ValueError("the table has no nuclei to report on")
     y = y or next((name for name in ("label", "type") if name in nuclei and nuclei[name].notna().any()), None)
-    sections = []
+    known, total = nuclei[y].notna().to_numpy() if y else np.zeros(len(nuclei), bool), len(nuclei)
+    nuclei, sections = nuclei.iloc[sample_rows(as_nuclei(nuclei), known, QUOTAS, np.random.default_rng(0))], []
     for title, caption, figure in _pictures(nuclei, encoder, y, encoder if hasattr(encoder, "results_") else search):
         picture = io.BytesIO()
         figure.savefig(picture, format="png", dpi=110)
@@ -66,7 +71,8 @@ def write_report(
         source = f"data:image/png;base64,{base64.b64encode(picture.getvalue()).decode()}"
         sections.append(f'<h2>{title}</h2>\n<p>{escape(caption)}</p>\n<img alt="{title}" src="{source}">')
     names = [source.name for source in as_nuclei(nuclei).sources]
-    summary = f"{len(nuclei):,} nuclei, encoded by {type(encoder).__name__}, from {len(names)} images: "
+    count = f"{total:,}" if len(nuclei) == total else f"A sample of {len(nuclei):,} of {total:,}"
+    summary = f"{count} nuclei, encoded by {type(encoder).__name__}, from {len(names)} images: "
     summary += first_few(names, 20)
     with atomic_write(path) as temporary:
         temporary.write_text(PAGE.format(summary=escape(summary), sections="\n".join(sections)), encoding="utf-8")

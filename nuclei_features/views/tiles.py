@@ -56,8 +56,17 @@ def sample_tiles(
         yield from _split(at_pixel_size(source, mpp), rows, nuclei.positions[rows], 2 * PATCH_SIZE)
 
 
-def sample_rows(nuclei: NucleiArray, n: int, random: np.random.Generator) -> np.ndarray:
-    """The numbers of at most `n` rows, drawn as `sample_tiles` draws them."""
+def sample_rows(
+    nuclei: NucleiArray, known: np.ndarray, quotas: tuple[int, int], random: np.random.Generator
+) -> np.ndarray:
+    """The numbers of at most so many rows that are `known`, and so many others, drawn as `sample_tiles` draws them."""
+    groups = np.flatnonzero(known), np.flatnonzero(~known)
+    return np.sort(
+        np.concatenate([rows[_some(nuclei[rows], n, random)] for rows, n in zip(groups, quotas, strict=True)])
+    )
+
+
+def _some(nuclei: NucleiArray, n: int, random: np.random.Generator) -> np.ndarray:
     if n >= len(nuclei):
         return np.arange(len(nuclei))
     return np.concatenate([np.empty(0, np.int64), *(rows for _, rows in _sample(nuclei, n, random))])
