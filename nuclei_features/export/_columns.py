@@ -34,9 +34,8 @@ def aligned(nuclei: pd.DataFrame, values: Any, name: str) -> pd.DataFrame:
 def keyed(nuclei: pd.DataFrame) -> pd.DataFrame:
     """`image` and `id`, taken from the nuclei themselves, then the table's other columns."""
     array = as_nuclei(nuclei)
-    ids = np.empty(len(array), np.int64)
+    names, ids = np.empty(len(array), object), np.empty(len(array), np.int64)
     for source, rows in array.by_source():
-        ids[rows] = source.masks.ids[array.positions[rows]]
+        names[rows], ids[rows] = source.name, source.masks.ids[array.positions[rows]]
     kept = [n for n, dtype in nuclei.dtypes.items() if not isinstance(dtype, NucleusDtype) and n not in ("image", "id")]
-    keys = pd.DataFrame({"image": np.asarray(array.image_names(), object), "id": ids})
-    return keys.join(nuclei[kept].reset_index(drop=True))
+    return pd.DataFrame({"image": names, "id": ids} | {name: nuclei[name].array for name in kept})

@@ -1,10 +1,10 @@
 """Parquet and CSV."""
 
 import csv
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from .._extras import require
@@ -43,28 +43,35 @@ def write_csv(table: pd.DataFrame, path: Path) -> None:
         _write_csv(table, table[[]], temporary)
 
 
-def _chunks(table: pd.DataFrame, values: pd.DataFrame) -> Iterator[pd.DataFrame]:
-    for start in range(0, max(len(table), 1), ROWS_AT_A_TIME):
-        yield pd.concat([part.iloc[start : start + ROWS_AT_A_TIME] for part in (table, values)], axis=1)
-
-
 def _write_parquet(table: pd.DataFrame, values: pd.DataFrame, path: Path) -> None:
     arrow, parquet = require("pyarrow", "parquet"), require("pyarrow.parquet", "parquet")
-    fields = [field for part in (table, values) for field in arrow.Schema.from_pandas(part, preserve_index=False)]
-    # A column without values is text, so that an image without nuclei reads together with the others.
-    schema = arrow.schema(f.with_type(arrow.string()) if f.type == arrow.null() else f for f in fields)
+
+    def whole(column: pd.Series) -> Any:
+        # A column without values is text, so that an image without nuclei reads together with the others.
+        array = arrow.array(column, from_pandas=True)
+        return array.cast(arrow.string()) if array.type == arrow.null() else array
+
+    # Features stay views of their array until their rows are written; pandas' own conversion is slow by the column.
+    is_matrix = set(values.dtypes) in ({np.dtype("f4")}, {np.dtype("f8")})
+    columns = [whole(column) for _, column in table.items()]
+    columns += list(values.to_numpy().T) if is_matrix else [whole(column) for _, column in values.items()]
+    kinds = [c.type if hasattr(c, "type") else arrow.from_numpy_dtype(c.dtype) for c in columns]
+    schema = arrow.schema(zip(map(str, [*table.columns, *values.columns]), kinds, strict=True))
     text = [field.name for field in schema if not arrow.types.is_floating(field.type)]
     with parquet.ParquetWriter(path, schema, use_dictionary=text) as writer:
-        for chunk in _chunks(table, values):
-            writer.write_table(arrow.Table.from_pandas(chunk, schema, preserve_index=False))
+        for start in range(0, max(len(table), 1), ROWS_AT_A_TIME):
+            parts = [column[start : start + ROWS_AT_A_TIME] for column in columns]
+            arrays = [arrow.array(p, from_pandas=True) if isinstance(p, np.ndarray) else p for p in parts]
+            writer.write_table(arrow.table(arrays, schema=schema))
 
 
 def _write_csv(table: pd.DataFrame, values: pd.DataFrame, path: Path) -> None:
     with path.open("w", encoding="utf-8-sig", newline="") as file:
-        for i, chunk in enumerate(_chunks(table, values)):
+        for start in range(0, max(len(table), 1), ROWS_AT_A_TIME):
+            chunk = pd.concat([part.iloc[start : start + ROWS_AT_A_TIME] for part in (table, values)], axis=1)
             for name in chunk.select_dtypes(["object", "string", "category"]):
                 chunk[name] = chunk[name].astype(object).map(inert)
-            chunk.rename(columns=inert).to_csv(file, header=i == 0, index=False, quoting=csv.QUOTE_NONNUMERIC)
+            chunk.rename(columns=inert).to_csv(file, header=start == 0, index=False, quoting=csv.QUOTE_NONNUMERIC)
 
 
 def inert(value: Any) -> Any:

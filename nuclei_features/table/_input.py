@@ -1,5 +1,6 @@
 """Everything that an encoder accepts as `X`."""
 
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -32,7 +33,7 @@ def _find(X: Any) -> NucleiArray:
     if isinstance(X, np.ndarray) and X.dtype == object and X.ndim == 2 and not _holds_arrays(X):
         X = pd.DataFrame(X)
     if isinstance(X, pd.DataFrame):
-        found = [i for i in range(X.shape[1]) if _holds_nuclei(X.iloc[:, i])]
+        found = [i for i, dtype in enumerate(X.dtypes) if dtype.kind == "O" and _holds_nuclei(X.iloc[:, i])]
         if len(found) != 1:
             raise ValueError(f"X has {len(found)} columns of nuclei, but needs exactly one; {ACCEPTED}")
         X = X.iloc[:, found[0]]
@@ -67,12 +68,17 @@ def _element(item: Any, row: int) -> Any:
         raise ValueError(f"crop {row}: {error}") from None
 
 
+@lru_cache(64)
+def _whole(height: int, width: int) -> Masks:
+    runs = np.column_stack([np.arange(height), np.zeros(height), np.full(height, width)])
+    return Masks.from_runs(np.ones(height, np.int64), runs.astype(np.int32))
+
+
 def _crop_as_nucleus(crop: Any, mask: Any) -> Nucleus:
     crop = as_whole_rgb(crop)
     height, width = crop.shape[:2]
     if mask is None:
-        runs = np.column_stack([np.arange(height), np.zeros(height), np.full(height, width)])
-        masks = Masks.from_runs(np.ones(height, np.int64), runs.astype(np.int32))
+        masks = _whole(height, width)
     elif np.shape(mask) != (height, width):
         raise ValueError(f"its mask has shape {np.shape(mask)} but the crop has {(height, width)}")
     elif not np.any(mask):

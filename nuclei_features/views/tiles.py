@@ -89,6 +89,9 @@ def _cells(masks: Masks, positions: np.ndarray, size: int) -> np.ndarray:
 
 def _split(source: Source, rows: np.ndarray, positions: np.ndarray, size: int) -> Iterator[Tile]:
     masks = source.masks
+    if len(masks) == len(rows) == 1:  # a crop, of which there may be millions
+        yield Tile(source, rows, masks)
+        return
     cells = _cells(masks, positions, size)
     order = np.argsort(cells, kind="stable")
     for group in np.split(order, np.flatnonzero(np.diff(cells[order])) + 1):
