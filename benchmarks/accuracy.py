@@ -6,7 +6,7 @@ With --validation no test image is scored: each training image is classified fro
 
 import numpy as np
 import pandas as pd
-from common import RESULTS, parser, peak_gib, report, timed
+from common import RESULTS, parser, peak_gib, report, timed, with_spread
 from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import LeaveOneGroupOut, cross_val_predict
 from sklearn.neighbors import KNeighborsClassifier
@@ -81,7 +81,7 @@ if __name__ == "__main__":
     for name in args.encoders:
         seeds = range(1 if name in ("manual", "pretrained") else args.seeds)
         runs = pd.DataFrame(validate(name, s, tables[0]) if args.validation else run(name, s, tables) for s in seeds)
-        print(name, pd.concat([runs, runs.agg(["mean", "std"])]).round(1).to_string(), sep="\n", flush=True)
+        print(name, with_spread(runs).round(1).to_string(), sep="\n", flush=True)
         if args.validation or ENCODERS[name][1] is None:
             continue
         report("kNN, %", runs["kNN"].mean(), at_least=ENCODERS[name][1])

@@ -29,7 +29,8 @@ CASES = {
 @dataclass
 class Case:
     images: Path
-    segmentations: dict[str, Path]  # by format; the first is the one that all but the readers use
+    segmentations: dict[str, Path]  # by format
+    outlines: Path  # the one that all but the readers use
     labels: Path
 
 
@@ -47,7 +48,7 @@ def prepare(name, data, folder):
     is_new = not (folder / "labels").exists()
     folder.mkdir(parents=True, exist_ok=True)
     if name == "tiles":
-        case = Case(folder / "images", {"PNG": folder / "masks"}, folder / "labels")
+        case = Case(folder / "images", {"PNG": folder / "masks"}, folder / "masks", folder / "labels")
         if is_new:
             write_tiles(case, n, list(originals(data, scale)))
     else:
@@ -55,7 +56,12 @@ def prepare(name, data, folder):
         if name in ("100", "10k"):
             suffixes |= {"HoVer-Net": "json", "ImageScope": "xml", "ImageJ": "zip"}
             suffixes |= {"PNG": "png", "TIFF": "tiff", "NumPy": "npy", "MATLAB": "mat"}
-        case = Case(folder / "a.tif", {key: folder / f"a.{end}" for key, end in suffixes.items()}, folder / "labels")
+        case = Case(
+            folder / "a.tif",
+            {key: folder / f"a.{end}" for key, end in suffixes.items()},
+            folder / "a.parquet",
+            folder / "labels",
+        )
         if is_new:
             sources = [nf.extract_nuclei(*pair)["nucleus"].array.sources[0] for pair in originals(data, scale)]
             write_mosaic(folder / "a", n, sources)
@@ -100,7 +106,7 @@ def write_other_formats(case):
 
 def write_labels(case):
     """Points on up to 1,000 nuclei, whose class is whether they are large."""
-    nuclei = nf.read_nuclei(case.images, list(case.segmentations.values())[:2][-1])
+    nuclei = nf.read_nuclei(case.images, case.outlines)
     marked = nuclei.iloc[:: -(-len(nuclei) // 1000)]
     areas = nf.ManualEncoder().set_output(transform="pandas").fit_transform(marked)["nucleus_area"]
     case.labels.mkdir()

@@ -10,6 +10,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
+
 RESULTS = Path(__file__).parents[1] / "results"
 
 
@@ -32,6 +34,10 @@ def best_times(rivals: dict[str, Callable[[], Any]], rounds: int) -> dict[str, f
 
 def peak_gib() -> float:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
+
+
+def with_spread(runs: pd.DataFrame) -> pd.DataFrame:
+    return pd.concat([runs, runs.agg(["mean", "std"])])
 
 
 def report(name: str, value: float, *, at_least: float | None = None, at_most: float | None = None) -> None:

@@ -6,7 +6,7 @@ types are classified by kNN: each training image from the others and, unless --v
 
 import pandas as pd
 from accuracy import accuracy, one_image_out
-from common import parser
+from common import parser, with_spread
 from sklearn.model_selection import PredefinedSplit, cross_val_score
 from sklearn.neighbors import KNeighborsClassifier
 
@@ -37,4 +37,4 @@ if __name__ == "__main__":
     tables = nf.datasets.load_consep(args.data)[: 1 if args.validation else 2]
     for name in args.variants:
         runs = pd.DataFrame(run(*VARIANTS[name], seed, tables) for seed in range(args.seeds))
-        print(name, pd.concat([runs, runs.agg(["mean", "std"])]).round(1).to_string(), sep="\n", flush=True)
+        print(name, with_spread(runs).round(1).to_string(), sep="\n", flush=True)

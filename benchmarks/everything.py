@@ -58,7 +58,7 @@ def readers(case, is_huge):
 
 
 def in_python(case, is_huge):
-    nuclei = nf.read_nuclei(case.images, list(case.segmentations.values())[:2][-1])
+    nuclei = nf.read_nuclei(case.images, case.outlines)
     yield "label_nuclei", lambda: nf.label_nuclei(nuclei, case.labels)
     nuclei = nf.label_nuclei(nuclei, case.labels)
     known, some, manual = nuclei.dropna(subset="label"), nuclei.iloc[:MOST], nf.ManualEncoder().fit(nuclei.iloc[:500])
@@ -104,7 +104,7 @@ def in_python(case, is_huge):
 
 
 def commands(case, is_huge):
-    files, labels = (case.images, list(case.segmentations.values())[:2][-1]), ("--labels", case.labels)
+    files, labels = (case.images, case.outlines), ("--labels", case.labels)
     for name, *options in (
         ("encode",),
         ("classify", *labels),

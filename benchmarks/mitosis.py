@@ -10,7 +10,7 @@ import json
 import numpy as np
 import pandas as pd
 import torch
-from common import RESULTS, best_times, parser, peak_gib, report, timed
+from common import RESULTS, best_times, parser, peak_gib, report, timed, with_spread
 from PIL import Image
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import StratifiedGroupKFold, cross_val_score
@@ -65,7 +65,7 @@ def run(params, seed, table, validation):
             scores[f"test f1, {slide}"] = score_points(own["points"], own["found"], threshold=detector.threshold_)["f1"]
         found = score_points(test["points"], test["found"], threshold=detector.threshold_)
         scores |= {f"test {name}": found[name] for name in ("f1", "precision", "recall", "average_precision")}
-    if not params:
+    if params in ({}, ALL_PARTS):
         detector.set_params(mirror=False)
         points, found = known["points"][held], detector.predict(known["path"][held], threshold=0)
         threshold = best_threshold(points, found)
@@ -87,7 +87,7 @@ def accuracy(name, seeds, table, validation):
             path.write_text(json.dumps(scores))
         runs[seed] = json.loads(path.read_text())
     runs = pd.DataFrame(runs).T
-    print(name, pd.concat([runs, runs.agg(["mean", "std"])]).T.round(3).to_string(), sep="\n", flush=True)
+    print(name, with_spread(runs).T.round(3).to_string(), sep="\n", flush=True)
     if name == "default" and not validation:
         report("test F1", runs["test f1"].mean(), at_least=0.65)
         report("longest fit, minutes", runs["fit seconds"].max() / 60, at_most=20)

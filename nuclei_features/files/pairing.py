@@ -49,10 +49,7 @@ def partners(names: Iterable[str], files: list[Path]) -> dict[str, list[Path]]:
 
 def pair_files(images: str | Path, segmentations: str | Path) -> list[Pair]:
     """Pair two files, or the files of two folders, which may be one. Warn of files without a partner."""
-    images, segmentations = Path(images).expanduser(), Path(segmentations).expanduser()
-    for path in (images, segmentations):
-        if not path.exists():
-            raise FileNotFoundError(f"{path} does not exist")
+    images, segmentations = _existing(images), _existing(segmentations)
     if images.is_file() and segmentations.is_file():
         return [Pair(stem(images), images, segmentations)]
     pictures = list_files(images, IMAGE_SUFFIXES) if images.is_dir() else [images]
@@ -83,9 +80,7 @@ def pair_files(images: str | Path, segmentations: str | Path) -> list[Pair]:
 
 def image_files(images: str | Path) -> dict[str, Path]:
     """One image, or those of a folder, by stem."""
-    images = Path(images).expanduser()
-    if not images.exists():
-        raise FileNotFoundError(f"{images} does not exist")
+    images = _existing(images)
     if not (files := list_files(images, IMAGE_SUFFIXES) if images.is_dir() else [images]):
         raise ValueError(f"{images} holds no image of a known format: {', '.join(IMAGE_SUFFIXES)}")
     return {name: _only(paths, "images") for name, paths in partners(map(stem, files), files).items()}
@@ -93,9 +88,7 @@ def image_files(images: str | Path) -> dict[str, Path]:
 
 def annotation_files(names: list[str], annotations: str | Path) -> dict[str, list[Path]]:
     """Each image's GeoJSON files, from a folder; or one file, which needs no matching name if there is one image."""
-    annotations = Path(annotations).expanduser()
-    if not annotations.exists():
-        raise FileNotFoundError(f"{annotations} does not exist")
+    annotations = _existing(annotations)
     if annotations.is_file() and len(set(names)) == 1:
         return {names[0]: [annotations]}
     files = list_files(annotations, JSON_SUFFIXES) if annotations.is_dir() else [annotations]
@@ -106,6 +99,12 @@ def annotation_files(names: list[str], annotations: str | Path) -> dict[str, lis
     if alone := [path.name for path in files if path not in used]:
         warnings.warn(f"{len(alone)} annotation files have no image and are left out: {', '.join(alone)}", stacklevel=3)
     return found
+
+
+def _existing(path: str | Path) -> Path:
+    if not (path := Path(path).expanduser()).exists():
+        raise FileNotFoundError(f"{path} does not exist")
+    return path
 
 
 def _images_among(pictures: list[Path], could_be_labels: set[Path]) -> list[Path]:

@@ -64,11 +64,11 @@ def read_mirrored(
     read: Callable[..., np.ndarray], shape: tuple[int, ...], top: int, left: int, bottom: int, right: int
 ) -> np.ndarray:
     """Read any region. Beyond the edge the image is mirrored, the edge pixel included."""
+    if top >= 0 and left >= 0 and bottom <= shape[0] and right <= shape[1]:
+        return np.require(read(int(top), int(left), int(bottom), int(right)), requirements=["C", "W"])
     rows, columns = mirror(top, bottom, shape[0]), mirror(left, right, shape[1])
     y, x = int(rows.min()), int(columns.min())
     region = read(y, x, int(rows.max()) + 1, int(columns.max()) + 1)
-    if top >= 0 and left >= 0 and bottom <= shape[0] and right <= shape[1]:
-        return np.require(region, requirements=["C", "W"])
     if top < 0 or bottom > shape[0]:
         region = region.take(rows - y, axis=0)
     # Columns are slow to gather, so those inside the image are copied as one slice.

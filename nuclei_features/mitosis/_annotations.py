@@ -87,7 +87,7 @@ def _by_image(images: pd.DataFrame, points: pd.DataFrame) -> pd.DataFrame:
         raise ValueError(f"it has the category {unknown.pop():g}, but 1 is a mitosis and 2 a look-alike")
     groups, table = dict(list(points.groupby("image"))), images.set_index("image")
     for name, category in (("points", MITOSIS), ("negatives", LOOKALIKE)):
-        found = {image: own.query(f"category == {category}")[["x", "y"]].dropna() for image, own in groups.items()}
+        found = {image: own.loc[own["category"] == category, ["x", "y"]].dropna() for image, own in groups.items()}
         values = [found[image].to_numpy(float) if image in found else None for image in table.index]
         table[name] = pd.Series(values, table.index, dtype=object)
     return table

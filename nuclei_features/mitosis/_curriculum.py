@@ -9,7 +9,7 @@ import torch
 
 from .._domains import balanced_rows, combined
 from ..views.stains import DomainStains, mean_stains, stain_rows
-from ._patches import Patches, Place
+from ._patches import Patches
 from ._places import Case, background, grid
 from ._recipes import Recipe
 from ._scan import as_batch
@@ -46,8 +46,8 @@ class Curriculum:
         no_colours = replace(recipe.augmentation, stain=0, stain_shift=0, colour=0, hue=0, grey=0)
         self.augmentation = recipe.augmentation if stains else no_colours
         self.patches = Patches(cases, recipe, resolution)
-        self.tissue: list[Place] = []
         self._gather(recipe, n_draws)
+        self.tissue = self.patches.pools["background"] + self.patches.pools["unannotated"]
         if not adapts:  # a patch without annotation has no other loss
             self.patches.pools["unannotated"].clear()
         self.stains = self._fit_stains(recipe) if stains and domains.size else None
@@ -69,7 +69,6 @@ class Curriculum:
             if case.mitoses is not None:
                 self.patches.add("mitoses", i, self._share(case.mitoses, limits["mitoses"] / n_mitoses))
                 self.patches.add("hard", i, self._share(case.negatives, limits["hard"] / max(n_negatives, 1)))
-        self.tissue = self.patches.pools["background"] + self.patches.pools["unannotated"]
 
     def _share(self, points: np.ndarray, share: float) -> np.ndarray:
         return self.random.permutation(points)[: int(np.ceil(share * len(points)))]
@@ -82,9 +81,9 @@ class Curriculum:
 
     def batches(self, size: int) -> Iterator[dict[str, Any]]:
         """Augmented patches without end, with each pool's share as even as whole numbers allow."""
+        pools = {name: pool for name, pool in self.patches.pools.items() if pool}
+        ends, drawn = np.cumsum([SHARES[name] for name in pools]), list(pools.values())
         while True:
-            pools = {name: pool for name, pool in self.patches.pools.items() if pool}
-            ends, drawn = np.cumsum([SHARES[name] for name in pools]), list(pools.values())
             chosen = np.searchsorted(ends / ends[-1], (np.arange(size) + self.random.random()) / size)
             places = [drawn[k][self.random.integers(len(drawn[k]))] for k in chosen]
             changes = self.augmentation.draw(size, self.random)

@@ -121,6 +121,11 @@ def sizes_for(mpp: Any, n_images: int) -> list[Any]:
     return [None if pd.isna(size) else size for size in sizes]
 
 
+def noted_sizes(mpp: Any, detections: Sequence[pd.DataFrame]) -> list[Any]:
+    """As `sizes_for`, with what `predict` noted in each table where none is given."""
+    return [size or own.attrs.get("mpp") for size, own in zip(sizes_for(mpp, len(detections)), detections, strict=True)]
+
+
 def one_each(values: Any, n_images: int, name: str) -> list[Any]:
     if len(values := list(values)) != n_images:
         raise ValueError(f"{name} has {len(values)} entries, but there are {n_images} images; pass one for each")

@@ -9,7 +9,7 @@ from scipy.ndimage import gaussian_filter1d
 from scipy.spatial import KDTree
 
 from ..table._source import check_mpp
-from ._images import as_points, points_for, sizes_for
+from ._images import as_points, noted_sizes, points_for
 
 RADIUS = 7.5  # µm
 THRESHOLDS = np.arange(1, 100) / 100
@@ -52,12 +52,8 @@ def score_points(
         `f1`, `precision`, `recall`, `average_precision`, `hits`, `false_alarms` and `misses`. A ratio of
         nothing to nothing is 0.
     """
-    n = len(detections)
-    cases = [
-        (truth, found, size or found.attrs.get("mpp"))
-        for truth, found, size in zip(points_for(points, n, "points"), detections, sizes_for(mpp, n), strict=True)
-        if truth is not None
-    ]
+    images = zip(points_for(points, len(detections), "points"), detections, noted_sizes(mpp, detections), strict=True)
+    cases = [(truth, found, size) for truth, found, size in images if truth is not None]
     if not cases:
         raise ValueError("points has no annotated image, so there is nothing to score")
     hits, n_found, n_true = _count(cases, np.array([threshold]))[0]

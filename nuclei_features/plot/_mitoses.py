@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ..mitosis._images import as_images, as_points, one_each, points_for, sizes_for
+from ..mitosis._images import as_images, as_points, noted_sizes, one_each, points_for
 from ..mitosis._metric import match_points
 from ._canvas import new_axes, show_rows
 
@@ -20,8 +20,7 @@ def hits_and_misses(
     `images` and `points` are as `MitosisDetector.fit` takes them, and `detections` as `predict` gives them.
     """
     tables = one_each(detections, len(images), "detections")
-    sizes = [size or table.attrs.get("mpp") for size, table in zip(sizes_for(mpp, len(tables)), tables, strict=True)]
-    opened = as_images(images, sizes, None)
+    opened = as_images(images, noted_sizes(mpp, tables), None)
     kinds: dict[str, list[Any]] = {"hits": [], "false alarms": [], "misses": []}
     for image, truth, table in zip(opened, points_for(points, len(opened), "points"), tables, strict=True):
         if truth is not None:
