@@ -18,8 +18,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import nuclei_features as nf
+from nuclei_features.images import as_images
 from nuclei_features.mitosis import read_annotations, score_points
-from nuclei_features.mitosis._images import as_images
 from nuclei_features.mitosis._metric import best_threshold
 from nuclei_features.mitosis._scan import as_batch
 

@@ -122,7 +122,7 @@ def _decode(node: Any, file: Any) -> Any:
             vars(estimator).update(each(node["state"]))
             return estimator
         case {"network": name} if kind := _own_class("nuclei_features.nn", name):
-            from .nn._restore import restore
+            from .nn import restore
 
             return restore(kind, each(node["params"]), each(node["state"]))
         case dict():

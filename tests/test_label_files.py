@@ -90,7 +90,7 @@ def test_pixel_size_from_metadata(tmp_path, image, squares, options, expected):
 
 
 def test_nuclei_across_tiles(tmp_path, monkeypatch):
-    monkeypatch.setattr("nuclei_features.files.segmentation.STRIP_PIXELS", 1000)
+    monkeypatch.setattr("nuclei_features.masks._segmentation.STRIP_PIXELS", 1000)
     image, labels = (np.random.default_rng(0).integers(0, 256, (256, 256, 3), np.uint8), np.zeros((256, 256), np.uint8))
     for top, left in ((0, 0), (59, 20), (123, 123), (246, 246)):
         labels[top : top + 10, left : left + 10] = 255
@@ -183,7 +183,7 @@ def test_truncated_image_names_the_file(tmp_path, image, squares, name):
 
 
 def test_untiled_limit(png, monkeypatch):
-    monkeypatch.setattr("nuclei_features.files.images.MAX_UNTILED_PIXELS", 1000)
+    monkeypatch.setattr("nuclei_features.images._open.MAX_UNTILED_PIXELS", 1000)
     with pytest.raises(ValueError, match="tiled TIFF"):
         read_nuclei(png, png)
 
@@ -192,8 +192,8 @@ def test_untiled_limit(png, monkeypatch):
     ("name", "mpp"), [("1065626.svs", 0.5026), ("CMU-1-Small-Region.svs", 0.499), ("OS-1-detail.ome.tif", 0.2271)]
 )
 def test_real_slides_equal_tifffile(data, name, mpp):
-    from nuclei_features.files.images import open_image
-    from nuclei_features.files.tiff import TiffPixels
+    from nuclei_features.images import open_image
+    from nuclei_features.images._tiff import TiffPixels
 
     path = data / "formats" / "slides" / name
     pixels = open_image(path)
@@ -206,7 +206,7 @@ def test_real_slides_equal_tifffile(data, name, mpp):
 
 
 def test_a_scanners_file_named_tif_reads_as_the_slide(data, tmp_path):
-    from nuclei_features.files.images import open_image
+    from nuclei_features.images import open_image
 
     (tmp_path / "a.tif").symlink_to(data / "formats" / "slides" / "1065626.svs")
     renamed, original = open_image(tmp_path / "a.tif"), open_image((tmp_path / "a.tif").resolve())

@@ -3,41 +3,94 @@
 import ast
 import subprocess
 import sys
+from importlib.util import resolve_name
 from pathlib import Path
 
 import joblib
 import numba
 import numpy as np
+import pytest
 
 import nuclei_features as nf
 from nuclei_features._jit import kernel
 
 PACKAGE = Path(nf.__file__).parent
 FLOW = [
-    "masks",
     "files",
+    "images",
+    "masks",
     "table",
     "views",
-    "manual",
+    "features",
     "nn",
     "training",
     "encoders",
+    "detection",
     "selection",
     "datasets",
     "export",
     "mitosis",
-    "slides",
+    "runs",
     "plot",
     "cli",
 ]
 
 
-def test_imports_flow_one_way():
-    assert {path.parent.name for path in PACKAGE.glob("*/__init__.py")} == set(FLOW)
-    for path in PACKAGE.glob("*/*.py"):
-        nodes = [node for node in ast.walk(ast.parse(path.read_bytes())) if isinstance(node, ast.ImportFrom)]
-        used = {(node.module or "").split(".")[0] for node in nodes if node.level == 2}
-        assert not used & set(FLOW[FLOW.index(path.parent.name) :]), path
+def imported(source, package):
+    """What a module of this package imports from the project, each as the parts of a dotted name below its top."""
+    for node in ast.walk(ast.parse(source)):
+        names = []
+        if isinstance(node, ast.Import):
+            names = [alias.name for alias in node.names]
+        elif isinstance(node, ast.ImportFrom):
+            module = resolve_name("." * node.level + (node.module or ""), ".".join([PACKAGE.name, *package]))
+            names = [f"{module}.{alias.name}" for alias in node.names]
+        yield from (name.split(".")[1:] for name in names if name.split(".")[0] == PACKAGE.name)
+
+
+def breaches(source, package):
+    """The imports that go against the flow, or into another package's private names."""
+    found = []
+    for parts in imported(source, package):
+        if not parts:
+            backwards, private = package not in ((), ("cli",)), False
+        elif package[:1] == (parts[0],):
+            continue
+        else:
+            home = HOMES.get(parts[0], parts[0])
+            backwards = bool(package) and home in FLOW[FLOW.index(package[0]) :]
+            private = parts[0] in FLOW and any(part.startswith("_") for part in parts[1:])
+        if backwards or private:
+            found.append(".".join(parts))
+    return found
+
+
+# The package behind each public name, such as `BTEncoder`.
+HOMES = {parts[-1]: parts[0] for parts in imported((PACKAGE / "__init__.pyi").read_bytes(), ())}
+
+
+def test_imports_flow_one_way_and_respect_underscores():
+    assert {path.parent.name for path in PACKAGE.glob("*/__init__.py")} <= set(FLOW)
+    for path in [*PACKAGE.rglob("*.py"), *PACKAGE.rglob("*.pyi")]:
+        assert not breaches(path.read_bytes(), path.parent.relative_to(PACKAGE).parts), path
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "from ..encoders import BTEncoder",
+        "from .. import encoders",
+        "from .. import BTEncoder",
+        "import nuclei_features",
+        "import nuclei_features.encoders",
+        "from nuclei_features.encoders import BTEncoder",
+        "from ..masks._masks import Masks",
+        "from ..masks import _masks",
+        "import nuclei_features.masks._masks",
+    ],
+)
+def test_each_kind_of_breach_is_caught(line):
+    assert breaches(line, ("table",))
 
 
 def test_the_metric_and_the_pictures_need_no_torch():

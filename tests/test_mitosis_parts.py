@@ -6,14 +6,14 @@ import torch
 from scipy.spatial.distance import cdist
 from torch.nn import functional
 
+from nuclei_features.images import as_images, tiles_of
 from nuclei_features.mitosis._cascade import Cascade, mine
 from nuclei_features.mitosis._holdout import split
-from nuclei_features.mitosis._images import as_images
 from nuclei_features.mitosis._merge import merge_votes
 from nuclei_features.mitosis._patches import Patches
 from nuclei_features.mitosis._places import Case, grid
 from nuclei_features.mitosis._recipes import RECIPES
-from nuclei_features.mitosis._scan import Scanner, tiles_of
+from nuclei_features.mitosis._scan import Scanner
 from nuclei_features.nn import DetectionLoss, GatedConcatenation, PointDetector
 from nuclei_features.nn._detector import Cells
 from nuclei_features.views.augment import Augmentation

@@ -61,7 +61,7 @@ def as_geoparquet(path, polygons):
 @pytest.mark.parametrize("write", [as_geojson, as_xml, as_rois, as_geoparquet])
 @pytest.mark.parametrize("seed", range(5))
 def test_a_pixel_is_inside_if_shapely_says_its_centre_is(png, write, seed, monkeypatch):
-    monkeypatch.setattr("nuclei_features.files.outlines.BATCH_SIZE", 3)
+    monkeypatch.setattr("nuclei_features.masks._from_outlines.BATCH_SIZE", 3)
     polygons, (y, x) = stars(seed), np.mgrid[:64, :64] + 0.5
     np.testing.assert_array_equal(
         full_masks(read_nuclei(png, write(png, polygons))), shapely.contains_xy(polygons[:, None, None], x, y)
@@ -198,7 +198,7 @@ def test_imagescope_areas_are_its_own(data):
 
 @pytest.mark.parametrize("name", ["cell_detections.geojson", "old_style_list.geojson"])
 def test_qupath_cells_give_their_nuclei(data, name):
-    from nuclei_features.files.formats import read_segmentation
+    from nuclei_features.masks import read_segmentation
 
     path = data / "formats" / "qupath" / name
     found, cells = read_segmentation(path, (10**5, 10**5), "a", None), json.loads(path.read_text())
@@ -209,7 +209,7 @@ def test_qupath_cells_give_their_nuclei(data, name):
 
 
 def test_real_imagej_archive(data):
-    from nuclei_features.files.formats import read_segmentation
+    from nuclei_features.masks import read_segmentation
 
     path = data / "formats" / "imagej" / "EduROIs.zip"
     found, rois = read_segmentation(path, (5000, 5000), "a", None), roifile.roiread(path)

@@ -10,7 +10,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import nuclei_features as nf
-from nuclei_features.slides._jobs import _probe
+from nuclei_features.runs._jobs import _probe
 
 from .helpers import make_lab
 

@@ -7,7 +7,8 @@ from torch.nn import functional
 
 from nuclei_features import extract_nuclei
 from nuclei_features.datasets import make_nuclei
-from nuclei_features.files.pixels import ArrayPixels, read_rgb
+from nuclei_features.files.pixels import ArrayPixels
+from nuclei_features.images import read_rgb
 from nuclei_features.views import colour
 from nuclei_features.views.augment import PAPER, no_changes
 from nuclei_features.views.lookalikes import find_lookalikes

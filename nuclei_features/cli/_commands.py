@@ -12,8 +12,7 @@ from sklearn.pipeline import make_pipeline
 import nuclei_features as nf
 
 from ..files.atomic import atomic_write
-from ..selection._scores import affordable_k, linear_probe
-from ..selection._settings import set_everywhere
+from ..selection import affordable_k, linear_probe, set_everywhere
 from ._inputs import MAX_UNLABELLED, read_sample
 from ._outputs import prepare_file
 from ._parser import ENCODERS

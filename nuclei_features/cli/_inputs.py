@@ -10,8 +10,7 @@ import pandas as pd
 from .._progress import counting
 from ..files.errors import FileError, SlideFailed
 from ..files.pairing import annotation_files, pair_files
-from ..table import as_nuclei, concat_tables, read_pair
-from ..table._label import labels_from
+from ..table import as_nuclei, concat_tables, labels_from, read_pair
 from ..views.tiles import sample_rows
 
 MAX_LABELLED = 200_000

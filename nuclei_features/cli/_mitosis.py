@@ -10,7 +10,7 @@ from sklearn.utils import check_scalar
 
 import nuclei_features as nf
 
-from ..export._table import inert, write_csv
+from ..export import inert, write_csv
 from ..files.errors import FileError, SlideFailed
 from ..files.pairing import image_files
 from ..mitosis import mitoses_per_2mm2, read_annotations, write_qupath_points, write_submission

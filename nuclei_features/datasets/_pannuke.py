@@ -9,10 +9,10 @@ import pandas as pd
 
 from .._cache import PIXELS
 from ..files.errors import reading
-from ..files.pixels import ArrayPixels, read_rgb
-from ..files.segmentation import Segmentation
-from ..masks import Masks, masks_from_labels
-from ..table import Source, StoredFile, concat_tables, make_table
+from ..files.pixels import ArrayPixels
+from ..images import StoredFile, read_rgb
+from ..masks import Masks, Segmentation, masks_from_labels
+from ..table import Source, concat_tables, make_table
 
 CLASSES = np.array(["neoplastic", "inflammatory", "connective", "dead", "epithelial"], object)
 

@@ -7,8 +7,7 @@ import numpy as np
 from sklearn.utils import check_scalar
 from torch import Tensor, nn
 
-from ..nn import BarlowTwinsLoss, SResNet
-from ..nn._blocks import projector
+from ..nn import BarlowTwinsLoss, SResNet, projector
 from ..training import Objective
 from ._trained import DOMAIN_WEIGHT, TrainedEncoder, Views
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from .._threads import map_threads, n_threads
-from ..manual import FEATURE_NAMES, measure
+from ..features import FEATURE_NAMES, measure
 from ..table import NucleiArray
 from ..views.tiles import Tile, iter_tiles, sample_tiles
 from ._base import Chunks, Encoder, in_row_order

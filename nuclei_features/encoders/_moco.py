@@ -9,8 +9,7 @@ import torch
 from sklearn.utils import check_scalar
 from torch import Tensor, nn
 
-from ..nn import MoCoLoss, SResNet
-from ..nn._blocks import projector
+from ..nn import MoCoLoss, SResNet, projector
 from ..training import Objective
 from ._trained import DOMAIN_WEIGHT, TrainedEncoder, Views
 

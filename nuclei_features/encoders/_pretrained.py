@@ -13,9 +13,7 @@ from sklearn.utils.extmath import randomized_svd
 from torch.nn import functional
 
 from .._progress import counting
-from ..nn import ResNet, pretrained_resnet
-from ..nn._device import for_inference, infer, resolve_device
-from ..nn._resnet import MEAN, STD
+from ..nn import MEAN, STD, ResNet, for_inference, infer, pretrained_resnet, resolve_device
 from ..table import NucleiArray
 from ..views.batches import plain_batches
 from ..views.tiles import Tile, iter_tiles, median_size, sample_tiles

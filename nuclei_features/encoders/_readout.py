@@ -5,8 +5,7 @@ import torch
 from torch.nn import functional
 
 from .._jit import fast_kernel
-from ..nn import ResNet
-from ..nn._device import infer
+from ..nn import ResNet, infer
 from ..views.tiles import Tile
 
 SURROUNDINGS = 112

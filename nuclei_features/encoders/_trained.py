@@ -16,9 +16,7 @@ from .._domains import encode_domains, varying
 from .._fitting import check_training_parameters
 from .._progress import counting
 from .._random import generator
-from ..nn import SResNet
-from ..nn._device import for_inference, infer, on_cpu, resolve_device
-from ..nn._restore import seeded
+from ..nn import SResNet, for_inference, infer, on_cpu, resolve_device, seeded
 from ..table import NucleiArray
 from ..training import Adapted, Objective, Schedule, train
 from ..views.batches import cut_tiles, plain_batches

@@ -1,7 +1,17 @@
 """Results on their way to QuPath, scanpy and spreadsheets."""
 
 from ._anndata import to_anndata
-from ._geojson import write_geojson
-from ._table import write_table
+from ._columns import aligned
+from ._geojson import classification, write_features, write_geojson
+from ._table import inert, write_csv, write_table
 
-__all__ = ["to_anndata", "write_geojson", "write_table"]
+__all__ = [
+    "aligned",
+    "classification",
+    "inert",
+    "to_anndata",
+    "write_csv",
+    "write_features",
+    "write_geojson",
+    "write_table",
+]

@@ -8,8 +8,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
-from .formats import JSON_SUFFIXES, SEGMENTATION_SUFFIXES
-from .images import IMAGE_SUFFIXES
+from .formats import IMAGE_SUFFIXES, JSON_SUFFIXES, SEGMENTATION_SUFFIXES
 
 TAG = re.compile(r"[_.-](cp_masks|masks?|labels?|seg|nuclei|rois|roiset|annotations|detections|points|cells)$", re.I)
 

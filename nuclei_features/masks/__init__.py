@@ -3,6 +3,19 @@
 from ._labels import masks_from_labels
 from ._masks import MAX_NUCLEUS_SIZE, Masks, paint, second_moments
 from ._outlines import rasterise
+from ._read import read_segmentation
+from ._segmentation import Segmentation, segment_labels
 from ._trace import trace
 
-__all__ = ["MAX_NUCLEUS_SIZE", "Masks", "masks_from_labels", "paint", "rasterise", "second_moments", "trace"]
+__all__ = [
+    "MAX_NUCLEUS_SIZE",
+    "Masks",
+    "Segmentation",
+    "masks_from_labels",
+    "paint",
+    "rasterise",
+    "read_segmentation",
+    "second_moments",
+    "segment_labels",
+    "trace",
+]

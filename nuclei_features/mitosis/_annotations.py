@@ -9,7 +9,7 @@ import pandas as pd
 
 from ..files.errors import reading
 from ..files.pairing import image_files, stem
-from ..table._read import first_few
+from ..table import first_few
 
 MITOSIS, LOOKALIKE = 1, 2
 

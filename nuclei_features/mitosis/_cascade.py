@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.spatial import KDTree
 
-from ._images import Image
+from ..images import Image, Region, tiles_of
 from ._metric import RADIUS
 from ._places import Case, survey
-from ._scan import Region, Scanner, tiles_of
+from ._scan import Scanner
 
 CANDIDATES_PER_MM2 = 180  # how many false alarms of the training images the screen lets through
 SURVEYED_MM2 = 30

@@ -15,17 +15,18 @@ from .._fitting import check_training_parameters, undone_on_failure
 from .._progress import counting
 from .._random import generator
 from .._saving import SaveMixin
-from ..nn._device import resolve_device
+from ..images import Image, as_images
+from ..nn import resolve_device
 from ..training import Schedule
 from ._cascade import Cascade, mine
 from ._curriculum import epoch_size
 from ._holdout import split
-from ._images import Image, as_images, points_for
 from ._metric import best_threshold, score_points
 from ._places import Case
 from ._recipes import RECIPES, SCREEN, SCREEN_RESOLUTION
 from ._scan import Scanner
 from ._training import Trainer
+from .points import points_for
 
 AUTO_STEPS = 500
 MAX_AUTO_EPOCHS = 200

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ._images import one_each
+from ..images import one_each
 from ._places import Case
 
 SHARE = 0.15

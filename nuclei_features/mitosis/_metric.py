@@ -8,8 +8,8 @@ import pandas as pd
 from scipy.ndimage import gaussian_filter1d
 from scipy.spatial import KDTree
 
-from ..table._source import check_mpp
-from ._images import as_points, noted_sizes, points_for
+from ..images import check_mpp
+from .points import as_points, noted_sizes, points_for
 
 RADIUS = 7.5  # µm
 THRESHOLDS = np.arange(1, 100) / 100

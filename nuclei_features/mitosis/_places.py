@@ -9,9 +9,8 @@ import numpy as np
 from scipy import ndimage
 from scipy.spatial import KDTree
 
-from ._images import Image
+from ..images import Image, Region, tiles_of
 from ._metric import RADIUS
-from ._scan import Region, tiles_of
 
 RESOLUTION = 0.9  # µm per pixel, at which dark nuclei are sought
 

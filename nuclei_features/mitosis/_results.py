@@ -6,9 +6,9 @@ from typing import Any
 
 import pandas as pd
 
-from ..export._geojson import classification, write_features
+from ..export import classification, write_features
 from ..files.atomic import atomic_write
-from ..table._source import check_mpp
+from ..images import check_mpp
 
 NAMES = {True: "mitotic figure", False: "non-mitotic figure"}
 

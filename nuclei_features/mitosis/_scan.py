@@ -1,33 +1,17 @@
 """Running the network over an image, tile by tile."""
 
 from collections.abc import Iterable
-from itertools import pairwise, product
 
 import numpy as np
 import torch
 
-from ..nn import PointDetector
-from ..nn._device import for_inference, infer
-from ._images import Image
+from ..images import GRID, Image, Region, tissue_area
+from ..nn import PointDetector, for_inference, infer
 from ._merge import merge_votes
 from ._recipes import BOX, MERGE_RADIUS, Recipe
 
-Region = tuple[int, int, int, int]
-
-TILE = 768
-GRID = 32  # tiles start on multiples of the coarsest stride, so that all share one grid of cells
 MIRRORS = ((), (3,), (2,), (2, 3))
 FLOOR = 0.02  # a cell below this does not vote
-GLASS, INK = 220, 10  # the levels of green between which a block of pixels is tissue
-
-
-def tiles_of(shape: tuple[int, int], size: int = TILE) -> list[Region]:
-    """Top, left, bottom and right of nearly equal tiles that cover the image once."""
-    edges = []
-    for length in shape:
-        cells, n_tiles = -(-length // GRID), -(-length // size)
-        edges.append([min(GRID * (cells * i // n_tiles), length) for i in range(n_tiles + 1)])
-    return [(top, left, bottom, right) for (top, bottom), (left, right) in product(*map(pairwise, edges))]
 
 
 def as_batch(pixels: np.ndarray) -> torch.Tensor:
@@ -51,7 +35,7 @@ class Scanner:
         for top, left, bottom, right in tiles:
             height, width, halo = bottom - top, right - left, self.halo
             pixels = scaled.read(top - halo, left - halo, bottom + -height % GRID + halo, right + -width % GRID + halo)
-            if tissue := _tissue_area(pixels[halo : halo + height, halo : halo + width]):
+            if tissue := tissue_area(pixels[halo : halo + height, halo : halo + width]):
                 _, cells, found = self._votes(pixels[None], n_views)
                 own = ((cells >= halo - 0.5) & (cells < np.subtract(pixels.shape[1::-1], halo + 0.5))).all(axis=1)
                 found[:, :2] += left - halo, top - halo
@@ -96,11 +80,3 @@ class Scanner:
 def _inside(votes: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
     """Without the votes for mirror images. A mitosis that the edge cuts is centred on the edge, hence the slack."""
     return votes[((votes[:, :2] > -2) & (votes[:, :2] < np.add(shape[::-1], 1))).all(axis=1)]
-
-
-def _tissue_area(pixels: np.ndarray) -> float:
-    """The pixels in blocks of `GRID` that hold something darker than glass, but are not all black."""
-    starts = [np.arange(0, length, GRID) for length in pixels.shape[:2]]
-    sizes = np.outer(*(np.diff(first, append=length) for first, length in zip(starts, pixels.shape, strict=False)))
-    green = np.add.reduceat(np.add.reduceat(pixels[..., 1], starts[0], dtype=np.int32), starts[1], axis=1) / sizes
-    return float(sizes[(green < GLASS) & (green > INK)].sum())

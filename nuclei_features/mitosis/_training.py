@@ -8,9 +8,7 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from ..nn import DetectionLoss, PointDetector, pretrained_resnet
-from ..nn._device import on_cpu
-from ..nn._restore import seeded
+from ..nn import DetectionLoss, PointDetector, on_cpu, pretrained_resnet, seeded
 from ..training import Adapted, Objective, Schedule, train
 from ._curriculum import Curriculum
 from ._places import Case

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from .._extras import require
-from ..export._columns import aligned
+from ..export import aligned
 from ..masks import paint
 from ..table import NucleiArray
 from ..views.resample import pixel_size

@@ -4,8 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from ..mitosis._images import as_images, as_points, noted_sizes, one_each, points_for
-from ..mitosis._metric import match_points
+from ..images import as_images, one_each
+from ..mitosis import match_points
+from ..mitosis.points import as_points, noted_sizes, points_for
 from ._canvas import new_axes, show_rows
 
 SIDE = 96

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from .._extras import require
-from ..export._columns import aligned
+from ..export import aligned
 from ..masks import trace
 from ..table import as_nuclei
 from ._canvas import add_legend, classes_of, colours, mosaic, new_axes, plain, show_rows, thumbnails

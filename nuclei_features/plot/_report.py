@@ -15,10 +15,8 @@ from sklearn.neighbors import KNeighborsClassifier
 
 from .._extras import require
 from ..files.atomic import atomic_write
-from ..selection._folds import ImageKFold
-from ..selection._scores import affordable_k
-from ..table import as_nuclei
-from ..table._read import first_few
+from ..selection import ImageKFold, affordable_k
+from ..table import as_nuclei, first_few
 from ..views.tiles import sample_rows
 from ._fits import confusion, filters, search_curve, trained_part, training_curve
 from ._nuclei import embedding, gallery, neighbors, outlines

@@ -1,1 +1,5 @@
 """Choosing and comparing features and encoders. Import the public names from `nuclei_features`."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

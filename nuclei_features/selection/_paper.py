@@ -4,11 +4,7 @@ from typing import Any
 
 from sklearn.pipeline import make_pipeline
 
-from ..encoders._barlow_twins import BTEncoder
-from ..encoders._manual import ManualEncoder
-from ..encoders._moco import MoCoEncoder
-from ..encoders._pretrained import PretrainedEncoder
-from ..encoders._supervised import SupervisedEncoder
+from ..encoders import BTEncoder, ManualEncoder, MoCoEncoder, PretrainedEncoder, SupervisedEncoder
 from ._stepwise import StepwiseSelector
 
 

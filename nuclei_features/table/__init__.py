@@ -3,8 +3,9 @@
 from ._array import NucleiArray, Nucleus, NucleusDtype
 from ._frame import concat_tables, extract_nuclei, make_table
 from ._input import as_nuclei
-from ._read import read_nuclei, read_pair
-from ._source import FileSource, Source, StoredFile
+from ._label import label_nuclei, labels_from
+from ._read import first_few, read_nuclei, read_pair, read_with_notes
+from ._source import FileSource, Source
 
 __all__ = [
     "FileSource",
@@ -12,11 +13,14 @@ __all__ = [
     "Nucleus",
     "NucleusDtype",
     "Source",
-    "StoredFile",
     "as_nuclei",
     "concat_tables",
     "extract_nuclei",
+    "first_few",
+    "label_nuclei",
+    "labels_from",
     "make_table",
     "read_nuclei",
     "read_pair",
+    "read_with_notes",
 ]

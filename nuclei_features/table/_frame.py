@@ -7,8 +7,9 @@ import numpy as np
 import pandas as pd
 
 from .._digest import digest
-from ..files.pixels import ArrayPixels, as_whole_rgb
-from ..files.segmentation import Segmentation, segment_labels
+from ..files.pixels import ArrayPixels
+from ..images import as_whole_rgb
+from ..masks import Segmentation, segment_labels
 from ._array import NucleiArray
 from ._source import ArraySource, Source
 

@@ -8,7 +8,7 @@ import pandas as pd
 from pandas.api.types import is_list_like, is_scalar
 
 from .._digest import digest
-from ..files.pixels import as_whole_rgb
+from ..images import as_whole_rgb
 from ..masks import Masks, masks_from_labels
 from ._array import NucleiArray, Nucleus, NucleusDtype
 from ._source import ArraySource

@@ -1,22 +1,17 @@
 """Sources: an image's pixels, all its masks and its pixel size."""
 
-import math
 from abc import ABC, abstractmethod
 from functools import cached_property
-from numbers import Real
 from pathlib import Path
 
 import numpy as np
 
-from .._cache import MASKS, PIXELS
+from .._cache import MASKS
 from .._digest import digest
-from ..files.errors import FileError, reading
-from ..files.fingerprint import fingerprint
-from ..files.formats import read_segmentation
-from ..files.images import open_image
-from ..files.pixels import ArrayPixels, Pixels, read_rgb
-from ..files.segmentation import Segmentation
-from ..masks import Masks
+from ..files.errors import reading
+from ..files.pixels import ArrayPixels
+from ..images import StoredFile, check_mpp, read_rgb
+from ..masks import Masks, Segmentation, read_segmentation
 
 
 class Source(ABC):
@@ -52,12 +47,6 @@ class Source(ABC):
         return f"<source {self.name!r}>"
 
 
-def check_mpp(mpp: float | None) -> float | None:
-    if mpp is not None and not (isinstance(mpp, Real) and 0 < mpp < math.inf):
-        raise ValueError(f"mpp is {mpp!r}, but must be a positive number of µm per pixel, or None")
-    return None if mpp is None else float(mpp)
-
-
 class ArraySource(Source):
     """Pixels in memory. It copies them, so that the caller's later edits change nothing."""
 
@@ -71,27 +60,6 @@ class ArraySource(Source):
 
     def read(self, top: int, left: int, bottom: int, right: int) -> np.ndarray:
         return read_rgb(self._pixels, top, left, bottom, right)
-
-
-class StoredFile:
-    """A path, and what was in the file when it was first read."""
-
-    def __init__(self, path: Path) -> None:
-        self.path, self.fingerprint = path.absolute(), fingerprint(path)
-
-    def unchanged_path(self) -> Path:
-        if fingerprint(self.path) != self.fingerprint:
-            raise FileError(f"{self.path} has changed since its nuclei were read; read them again")
-        return self.path
-
-    def pixels(self) -> Pixels:
-        """The file as an image, through the bounded cache."""
-        with reading(self.path):
-            return PIXELS.get((self.path, self.fingerprint), lambda: open_image(self.unchanged_path()))
-
-    def read(self, top: int, left: int, bottom: int, right: int) -> np.ndarray:
-        with reading(self.path):
-            return read_rgb(self.pixels(), top, left, bottom, right)
 
 
 class FileSource(Source):

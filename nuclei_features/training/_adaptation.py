@@ -8,8 +8,7 @@ import torch
 from skorch.utils import to_device
 from torch import Tensor, nn
 
-from ..nn import RPDAC
-from ..nn._restore import seeded
+from ..nn import RPDAC, seeded
 from ._loop import Objective
 
 CLASSIFIER_LR = 0.002

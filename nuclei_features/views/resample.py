@@ -1,18 +1,12 @@
 """Images and masks at another pixel size."""
 
-from collections.abc import Callable
-from functools import partial
-
 import numpy as np
 
 from .._cache import MASKS
 from .._jit import kernel
-from ..files.pixels import read_mirrored
+from ..images import apply_filter, filter_taps, read_scaled, scale_between, scaled_shape
 from ..masks import Masks, paint
 from ..table import NucleiArray, Source
-
-# Scanners of one make differ by a percent or so, and resampling for that would only blur the texture.
-TOLERANCE = 0.02
 
 
 def pixel_size(nuclei: NucleiArray) -> float | None:
@@ -30,11 +24,6 @@ def pixel_size(nuclei: NucleiArray) -> float | None:
     counts = np.bincount(nuclei.codes)
     sizes = np.array([source.mpp for source in sources])
     return float(np.quantile(sizes, 0.5, weights=counts[counts > 0], method="inverted_cdf"))
-
-
-def scale_between(own: float | None, wanted: float | None) -> float:
-    """New pixels per old pixel; 1 if either size is unknown, or if they agree."""
-    return 1.0 if own is None or wanted is None or abs(own / wanted - 1) <= TOLERANCE else own / wanted
 
 
 def at_pixel_size(source: Source, mpp: float | None) -> Source:
@@ -55,71 +44,6 @@ class _ResampledSource(Source):
         return read_scaled(self._original.read, self._original.shape, self._scale, top, left, bottom, right)
 
 
-def scaled_shape(shape: tuple[int, ...], scale: float) -> tuple[int, int]:
-    return int(np.ceil(shape[0] * scale)), int(np.ceil(shape[1] * scale))
-
-
-def read_scaled(read: Callable[..., np.ndarray], shape: tuple[int, ...], scale: float, *region: int) -> np.ndarray:
-    """Any region of a scaled image, mirrored beyond its edge. `read` and `shape` are the original's."""
-    if scale == 1:
-        return read(*region)
-    return read_mirrored(partial(read_resampled, read, scale), scaled_shape(shape, scale), *region)
-
-
-def read_resampled(
-    read: Callable[..., np.ndarray], scale: float, top: int, left: int, bottom: int, right: int
-) -> np.ndarray:
-    """A region of the image scaled by an antialiased bilinear filter.
-
-    The weights come from absolute coordinates, so a pixel is the same in every region that holds it.
-    """
-    (rows, down), (columns, across) = _taps(top, bottom, scale), _taps(left, right, scale)
-    y, x = int(rows[0]), int(columns[0])
-    region = read(y, x, int(rows[-1]) + down.shape[1], int(columns[-1]) + across.shape[1])
-    return _filter(region, rows - y, down, columns - x, across)
-
-
-@kernel
-def _taps(start: int, stop: int, scale: float) -> tuple[np.ndarray, np.ndarray]:
-    """For each new pixel, the first old pixel that it reads, and the weights from there on."""
-    radius = max(1.0, 1 / scale)
-    firsts = np.empty(stop - start, np.int64)
-    weights = np.empty((stop - start, int(np.ceil(2 * radius))), np.float32)
-    for i in range(stop - start):
-        centre = (start + i + 0.5) / scale - 0.5
-        firsts[i] = np.floor(centre - radius) + 1
-        total = 0.0
-        for k in range(weights.shape[1]):
-            weights[i, k] = max(0.0, 1 - abs(firsts[i] + k - centre) / radius)
-            total += weights[i, k]
-        for k in range(weights.shape[1]):
-            weights[i, k] /= total
-    return firsts, weights
-
-
-@kernel
-def _filter(
-    image: np.ndarray, rows: np.ndarray, down: np.ndarray, columns: np.ndarray, across: np.ndarray
-) -> np.ndarray:
-    channels = image.shape[2]
-    flat = image.reshape(len(image), -1)
-    result = np.empty((len(rows), len(columns), channels), np.uint8)
-    line = np.empty(flat.shape[1], np.float32)
-    for y in range(len(rows)):
-        line[:] = 0
-        for k in range(down.shape[1]):
-            weight, old = down[y, k], flat[rows[y] + k]
-            for i in range(len(line)):
-                line[i] += weight * np.float32(old[i])
-        for x in range(len(columns)):
-            for c in range(channels):
-                value = np.float32(0.5)
-                for k in range(across.shape[1]):
-                    value += across[x, k] * line[np.uint64((columns[x] + k) * channels + c)]
-                result[y, x, c] = value
-    return result
-
-
 def _resample_masks(masks: Masks, scale: float) -> Masks:
     parts = []
     for start in range(0, len(masks), 2**14):
@@ -135,12 +59,12 @@ def _scale_runs(boxes: np.ndarray, starts: np.ndarray, runs: np.ndarray, scale: 
     found = []
     for i in range(len(boxes)):
         top, left = int(boxes[i, 0] * scale), int(boxes[i, 1] * scale)
-        rows, down = _taps(top, int(np.ceil(boxes[i, 2] * scale)), scale)
-        columns, across = _taps(left, int(np.ceil(boxes[i, 3] * scale)), scale)
+        rows, down = filter_taps(top, int(np.ceil(boxes[i, 2] * scale)), scale)
+        columns, across = filter_taps(left, int(np.ceil(boxes[i, 3] * scale)), scale)
         y, x, own = rows[0], columns[0], runs[starts[i] : starts[i + 1]]
         mask = np.zeros((rows[-1] + down.shape[1] - y, columns[-1] + across.shape[1] - x), np.uint8)
         paint(mask, own, boxes[i, 0] - y, boxes[i, 1] - x, 255)
-        cover = _filter(mask.reshape((*mask.shape, 1)), rows - y, down, columns - x, across)
+        cover = apply_filter(mask.reshape((*mask.shape, 1)), rows - y, down, columns - x, across)
         threshold = min(128, cover.max())  # a nucleus thinner than a new pixel must not vanish
         for row in range(len(rows)):
             first = -1

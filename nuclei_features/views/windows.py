@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 
 from .._jit import kernel
-from ..files.pixels import read_mirrored
+from ..images import read_mirrored
 from ..masks import paint, second_moments
 from .tiles import Tile
 

@@ -6,14 +6,12 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from . import slide
-from .pixels import ArrayPixels, Pixels, as_whole_rgb, check_rgb_shape
-from .tiff import TiffPixels
+from ..files.formats import IMAGE_SUFFIXES, PLAIN_SUFFIXES, SLIDE_SUFFIXES, TIFF_SUFFIXES
+from ..files.pixels import ArrayPixels
+from ._pixels import Pixels, as_whole_rgb, check_rgb_shape
+from ._slide import SlidePixels
+from ._tiff import TiffPixels
 
-TIFF_SUFFIXES = (".tif", ".tiff", ".btf", ".tf2", ".tf8")
-PLAIN_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".webp")
-IMAGE_SUFFIXES = (*TIFF_SUFFIXES, *PLAIN_SUFFIXES, *slide.SUFFIXES, ".npy")
-LABEL_SUFFIXES = (*TIFF_SUFFIXES, ".png", ".bmp", ".npy", ".npz")
 MAX_UNTILED_PIXELS = 13_000**2
 TOO_LARGE = f"it has over {MAX_UNTILED_PIXELS:,} pixels, the limit for an untiled image; save it as a tiled TIFF"
 
@@ -51,8 +49,8 @@ def _open_undecoded(path: Path) -> Pixels | None:
     if suffix in TIFF_SUFFIXES:
         tiff = TiffPixels(path)
         # A scanner's colour space and pixel size are the vendor's own, which OpenSlide knows.
-        return slide.SlidePixels(path) if tiff.is_scanner_format else tiff
-    return slide.SlidePixels(path) if suffix in slide.SUFFIXES else None
+        return SlidePixels(path) if tiff.is_scanner_format else tiff
+    return SlidePixels(path) if suffix in SLIDE_SUFFIXES else None
 
 
 def open_label_image(path: Path) -> Pixels:

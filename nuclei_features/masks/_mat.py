@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from .pixels import ArrayPixels
-from .segmentation import Segmentation, segment_labels, whole_if_possible
+from ..files.pixels import ArrayPixels
+from ._segmentation import Segmentation, segment_labels, whole_if_possible
 
 
 def read_mat(path: Path, shape: tuple[int, ...], name: str, kind: str | None) -> Segmentation:

@@ -7,8 +7,6 @@ from PIL import Image
 
 from .._extras import require
 
-SUFFIXES = (".svs", ".ndpi", ".mrxs", ".scn", ".vms", ".vmu", ".bif", ".svslide", ".czi", ".dcm")
-
 
 class SlidePixels:
     """The full-resolution level of a slide. Where nothing was scanned it is white."""

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..masks import Masks, masks_from_labels, paint
-from .pixels import Pixels
+from ..images import Pixels
+from ._labels import masks_from_labels
+from ._masks import Masks, paint
 
 STRIP_PIXELS = 2**23
 

@@ -15,7 +15,7 @@ from .._progress import counting
 from ..files.errors import SlideFailed
 from ..files.fingerprint import fingerprint
 from ..files.pairing import Pair
-from ..table._read import read_with_notes
+from ..table import read_with_notes
 from ._folder import OutputFolder
 
 

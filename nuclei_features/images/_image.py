@@ -1,7 +1,6 @@
-"""The images and points that the detector is given."""
+"""An image with its pixel size, and the same at another."""
 
 import copy
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from os import PathLike
@@ -12,12 +11,13 @@ import numpy as np
 import pandas as pd
 
 from ..files.errors import reading
-from ..files.images import stated_pixel_size
 from ..files.pairing import stem
-from ..files.pixels import ArrayPixels, as_whole_rgb, read_mirrored, read_rgb
-from ..table import StoredFile
-from ..table._source import check_mpp
-from ..views.resample import read_scaled, scale_between, scaled_shape
+from ..files.pixels import ArrayPixels
+from ._open import stated_pixel_size
+from ._pixel_size import check_mpp, scale_between
+from ._pixels import as_whole_rgb, read_mirrored, read_rgb
+from ._resample import read_scaled, scaled_shape
+from ._stored import StoredFile
 
 COARSEST = 2.0  # µm per pixel; a mitosis is then about 4 px across
 
@@ -121,28 +121,7 @@ def sizes_for(mpp: Any, n_images: int) -> list[Any]:
     return [None if pd.isna(size) else size for size in sizes]
 
 
-def noted_sizes(mpp: Any, detections: Sequence[pd.DataFrame]) -> list[Any]:
-    """As `sizes_for`, with what `predict` noted in each table where none is given."""
-    return [size or own.attrs.get("mpp") for size, own in zip(sizes_for(mpp, len(detections)), detections, strict=True)]
-
-
 def one_each(values: Any, n_images: int, name: str) -> list[Any]:
     if len(values := list(values)) != n_images:
         raise ValueError(f"{name} has {len(values)} entries, but there are {n_images} images; pass one for each")
     return values
-
-
-def as_points(points: Any, name: str) -> np.ndarray:
-    """x, y of shape (n, 2), from such an array or from a table with those columns."""
-    array = np.asarray(points[["x", "y"]] if isinstance(points, pd.DataFrame) else points, float)
-    if array.size and (array.ndim != 2 or array.shape[1] != 2):
-        raise ValueError(f"{name} has shape {array.shape}, but must be (n, 2): x, y of each point")
-    if not np.isfinite(array).all():
-        raise ValueError(f"{name} has a missing or infinite coordinate")
-    return array.reshape(-1, 2)
-
-
-def points_for(points: Sequence[Any] | None, n_images: int, name: str) -> list[np.ndarray | None]:
-    """Each image's points, or None where it has no annotation."""
-    entries = [None] * n_images if points is None else one_each(points, n_images, name)
-    return [None if entry is None else as_points(entry, f"{name}[{i}]") for i, entry in enumerate(entries)]

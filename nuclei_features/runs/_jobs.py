@@ -13,12 +13,11 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import Pipeline
 
 from .._extras import require
-from ..encoders._manual import ManualEncoder
+from ..encoders import ManualEncoder
 from ..export import write_geojson, write_table
-from ..files.images import stated_pixel_size
 from ..files.pairing import Pair, pair_files
+from ..images import check_mpp, stated_pixel_size
 from ..table import extract_nuclei
-from ..table._source import check_mpp
 from ._folder import OutputFolder
 from ._run import Job, run
 
