@@ -17,6 +17,7 @@ from ._restore import seeded as seeded
 from ._rpdac import RPDAC
 from ._sdcl import ScaleDependentConv2d, ScaleDependentConv3d
 from ._sresnet import SResNet
+from ._tissue import NucleiDecoder, TissueNetwork
 from ._weights import pretrained_resnet
 
 # What users build on; the other names above serve the packages that follow.
@@ -26,10 +27,12 @@ __all__ = [
     "DetectionLoss",
     "GatedConcatenation",
     "MoCoLoss",
+    "NucleiDecoder",
     "PointDetector",
     "ResNet",
     "SResNet",
     "ScaleDependentConv2d",
     "ScaleDependentConv3d",
+    "TissueNetwork",
     "pretrained_resnet",
 ]

@@ -16,8 +16,11 @@ class Changes(NamedTuple):
     shift: np.ndarray  # (n, 2) as a share of the window
     stain_factors: np.ndarray  # (n, 3)
     stain_shifts: np.ndarray  # (n, 3)
+    stain_tints: np.ndarray  # (n, 3, 3) added to the stains' vectors
+    gamma: np.ndarray  # (n,) the power to which transmitted light is raised
     colour_factors: np.ndarray  # (n, 3) brightness, contrast, saturation
     hue: np.ndarray  # (n,) radians
+    blur: np.ndarray  # (n,) how far a patch moves towards its 3×3 mean; negative sharpens
     masked: np.ndarray  # (n, 2) whether the sample, and the context, keep their masks
 
 
@@ -38,12 +41,20 @@ class Augmentation:
         The largest relative change of scale, either way.
     stain, stain_shift : float
         The largest log factor, and the largest added amount, of each stain.
+    tint : float
+        The largest change of each entry of the stains' vectors, which differ between labs and scanners.
+    gamma : float
+        The largest log factor on all optical density.
     colour : float
         The largest relative change of brightness, contrast and saturation.
+    saturation : float
+        The largest further relative change of saturation.
     hue : float
         The largest change of hue, in degrees.
     grey : float
         The probability of greyscale.
+    refocus : float
+        The probability of blurring or sharpening a patch.
     unmask : float
         The probability of blanking the mask channel. An outline identifies a nucleus so easily that a
         self-supervised network which always has it learns little else.
@@ -57,9 +68,13 @@ class Augmentation:
     zoom: float = 0.0
     stain: float = 0.0
     stain_shift: float = 0.0
+    tint: float = 0.0
+    gamma: float = 0.0
     colour: float = 0.0
+    saturation: float = 0.0
     hue: float = 0.0
     grey: float = 0.0
+    refocus: float = 0.0
     unmask: float = 0.0
 
     def draw(self, n: int, random: np.random.Generator) -> Changes:
@@ -71,6 +86,7 @@ class Augmentation:
         crop = np.hstack([height_share, area / height_share])
         colour = within(1, 4)
         factors = 1 + self.colour * colour[:, :3]
+        factors[:, 2:] *= 1 + within(self.saturation)
         factors[random.random(n) < self.grey, 2] = 0
         return Changes(
             turn=np.radians(within(self.turn))[:, 0],
@@ -80,8 +96,11 @@ class Augmentation:
             shift=(1 - crop) * random.uniform(-0.5, 0.5, (n, 2)),
             stain_factors=np.exp(within(self.stain, 3)),
             stain_shifts=within(self.stain_shift, 3),
+            stain_tints=within(self.tint, 9).reshape(n, 3, 3),
+            gamma=np.exp(within(self.gamma))[:, 0],
             colour_factors=factors,
             hue=np.radians(self.hue * colour[:, 3]),
+            blur=random.uniform(-1, 1, n) * (random.random(n) < self.refocus),
             masked=random.random((n, 2)) >= self.unmask,
         )
 
@@ -91,3 +110,17 @@ def no_changes(n: int) -> Changes:
 
 
 PAPER = Augmentation(probability=0.5, turn=90, flip=True, min_area=0.8, colour=0.4, hue=36, grey=0.5)
+# Wider than the differences between labs, so that colour tells a network nothing of where a slide is from.
+ANY_LAB = Augmentation(
+    turn=180,
+    flip=True,
+    zoom=0.15,
+    stain=0.5,
+    stain_shift=0.05,
+    tint=0.13,
+    gamma=0.4,
+    colour=0.15,
+    saturation=0.4,
+    grey=0.1,
+    refocus=0.6,
+)
