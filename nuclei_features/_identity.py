@@ -20,11 +20,14 @@ from sklearn.base import BaseEstimator
 from sklearn.neighbors import BallTree, KDTree
 
 from ._digest import digest
+from ._forms import PACKAGE, public_class
+from ._saving import SaveMixin
+from .files.fingerprint import fingerprint
 
-PACKAGE = __name__.partition(".")[0]
 # Attributes of an estimator that say how it runs, or how its fit went, and not what it computes.
 HOW_IT_RUNS = {"device", "memory", "n_jobs", "n_threads", "pre_dispatch", "verbose", "_sklearn_output_config"}
 HOW_IT_WENT = {"cv_results_", "history_", "refit_time_", "results_", "study_"}
+NAMES_WEIGHTS = ("backbone", "model", "weights")  # parameters that may be a path
 # Entries of a class that Python or pickle keeps there.
 BOOKKEEPING = {
     *("__annotations__", "__dict__", "__doc__", "__firstlineno__", "__module__", "__slotnames__", "__weakref__"),
@@ -89,7 +92,8 @@ class _Reader:
         return self._data(value) or self._program(value) or self._object(value)
 
     def _estimator(self, estimator: BaseEstimator) -> list[Any]:
-        return [self.digest(type(estimator)), *self._named(vars(estimator), HOW_IT_RUNS | HOW_IT_WENT)]
+        attributes = _content(estimator) if isinstance(estimator, SaveMixin) else vars(estimator)
+        return [self.digest(type(estimator)), *self._named(attributes, HOW_IT_RUNS | HOW_IT_WENT)]
 
     def _data(self, value: Any) -> list[Any] | None:
         """Containers of numbers, without the padding, counters and caches that their pickles hold."""
@@ -166,6 +170,25 @@ class _Reader:
         build, arguments, state, items, entries = (*recipe, None, None, None)[:5]
         attributes = self._named(state) if type(state) is dict else [self.digest(state)]
         return [*self._each([build, arguments, list(items or ()), list(entries or ())]), *attributes]
+
+
+def _content(estimator: SaveMixin) -> dict[str, Any]:
+    """Of one of our estimators: what a file holds for its prediction, or what it needs to be fitted."""
+    state, fitted = estimator.__getstate__()["attributes"], estimator._forms(estimator._saved)
+    if not fitted:
+        return state | {"weights files": [_file_digest(state[name]) for name in NAMES_WEIGHTS if name in state]}
+    if public_class(PACKAGE, type(estimator).__name__) is type(estimator):  # a subclass may read any attribute
+        state = {name: state[name] for name in estimator._live}
+    return state | {"fitted": fitted}
+
+
+def _file_digest(name: Any) -> str | None:
+    """Of the weights in a local file or folder, which may be replaced while the name stays."""
+    if not isinstance(name, str | os.PathLike):
+        return None
+    path = Path(name).expanduser()
+    files = sorted(path.glob("*.safetensors")) if path.is_dir() else [path]
+    return digest(*(fingerprint(file) for file in files if file.is_file()))
 
 
 def _instructions(code: CodeType) -> Iterator[dis.Instruction]:

@@ -25,6 +25,11 @@ def fast_kernel(function: Callable[..., Any]) -> Any:
     return _compiled(function, fastmath=flags)
 
 
+def parallel_kernel(function: Callable[..., Any]) -> Any:
+    """As `kernel`, with its `prange` loops spread over numba's threads."""
+    return _compiled(function, parallel=True)
+
+
 def inline_kernel(function: Callable[..., Any]) -> Any:
     """A small helper of other kernels, pasted into each of them."""
     return numba.njit(function, inline="always")

@@ -1,69 +1,121 @@
-"""The saved format: one safetensors file, whose metadata holds JSON. Nothing in it is unpickled or run.
+"""Saving, loading and pickling our estimators. Nothing in a saved file is unpickled or run.
 
-The JSON is a tree of ``{"<kind>": ...}`` nodes. Only classes of this package can be named in it.
+The file is safetensors. Its metadata holds JSON: the version, a checksum, and the estimator's form (see `_forms`),
+in which an array is ``{"@array": the name of a tensor}``.
 """
 
-import importlib
+import hashlib
 import json
-import sys
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
 from safetensors import safe_open
 from safetensors.numpy import save as to_bytes
-from sklearn.base import BaseEstimator
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils.validation import check_is_fitted
 
+from . import _migration
+from ._forms import PACKAGE, SET_OUTPUT, from_form, map_items, public_class, to_form
 from .files.atomic import atomic_write
 from .files.errors import reading
 
-FORMAT = "nuclei_features"
-VERSION = 1
-SET_OUTPUT = "_sklearn_output_config"
+VERSION = 2
+
+Tensors = dict[str, np.ndarray]
 
 
 class SaveMixin:
-    """Gives an estimator its `save` method."""
+    """Gives an estimator its `save` method, and pickles of the same form.
+
+    Attributes
+    ----------
+    _saved : dict
+        The fitted attributes that prediction depends on, each under its name in a file.
+    _reported : dict
+        Likewise, those that only tell how the fit went. They are no part of the model's identity.
+    _live : tuple of str
+        The parameters that prediction reads, so that setting them after `fit` changes its result.
+    """
+
+    _saved: ClassVar[dict[str, str]]
+    _reported: ClassVar[dict[str, str]] = {}
+    _live: ClassVar[tuple[str, ...]] = ()
 
     def save(self, path: str | Path) -> None:
         """Write the fitted estimator to one file, which `nuclei_features.load` opens."""
-        content = dumps(self)
+        check_is_fitted(self)
+        tensors: Tensors = {}
+        model = _to_json(self, type(self).__name__, tensors)
+        header = {"version": VERSION, "checksum": _checksum(model, tensors), "model": model}
         with atomic_write(path) as temporary:
-            temporary.write_bytes(content)
+            temporary.write_bytes(to_bytes(tensors, {PACKAGE: json.dumps(header)}))
 
+    def _forms(self, table: dict[str, str]) -> dict[str, Any]:
+        return {name: to_form(vars(self)[own]) for name, own in sorted(table.items()) if own in vars(self)}
 
-def dumps(estimator: Any) -> bytes:
-    check_is_fitted(estimator)
-    tensors: dict[str, np.ndarray] = {}
-    model = _encode(estimator, type(estimator).__name__, tensors)
-    return to_bytes(tensors, {FORMAT: json.dumps({"version": VERSION, "model": model})})
+    def _restore(self, fitted: dict[str, Any]) -> None:
+        table = self._saved | self._reported
+        vars(self).update({table[name]: from_form(form) for name, form in fitted.items()})
+
+    def __getstate__(self) -> dict[str, Any]:
+        table = self._saved | self._reported
+        attributes = {name: value for name, value in vars(self).items() if name not in table.values()}
+        return {"@version": VERSION, "attributes": attributes, "fitted": self._forms(table)}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if "@version" not in state:
+            state = _migration.upgrade_pickle(type(self), state)
+        else:
+            _check_version(state["@version"])
+        vars(self).update(state["attributes"])
+        self._restore(state["fitted"])
 
 
 def load(path: str | Path) -> Any:
-    """Open a file that an estimator's `save` wrote."""
-    path = Path(path)
+    """Open a file that an estimator's `save` wrote, in this release or an earlier one."""
+    path = Path(path).expanduser()
     with reading(path), safe_open(path, "numpy") as file:
-        if FORMAT not in (file.metadata() or {}):
-            raise ValueError("it was not written by the save method of nuclei_features")
-        header = json.loads(file.metadata()[FORMAT])
-        if header["version"] > VERSION:
-            raise ValueError(f"it has format version {header['version']}, after our {VERSION}; upgrade nuclei_features")
-        return _decode(header["model"], file)
+        if PACKAGE not in (file.metadata() or {}):
+            raise ValueError(f"it was not written by the save method of {PACKAGE}")
+        header, names = json.loads(file.metadata()[PACKAGE]), file.keys()
+        _check_version(header["version"])
+        tensors = {name: file.get_tensor(name) for name in names}
+        if header["version"] < VERSION:
+            return from_form(_migration.upgrade_file(header["model"], tensors))
+        if header["checksum"] != _checksum(header["model"], tensors):
+            raise ValueError("it is damaged, as its checksum does not match; copy or save it again")
+        return from_form(_from_json(header["model"], tensors))
 
 
-def _own_class(module: str, name: str) -> Any:
-    package = importlib.import_module(module)
-    found = getattr(package, name) if name in package.__all__ else None
-    return found if isinstance(found, type) else None
+def _check_version(version: int) -> None:
+    if version > VERSION:
+        raise ValueError(f"it has format version {version}, after our {VERSION}; upgrade {PACKAGE}")
 
 
-def _encode(value: Any, where: str, tensors: dict[str, np.ndarray]) -> Any:
-    def each(items: Any) -> dict[str, Any]:
-        return {name: _encode(item, f"{where}.{name}", tensors) for name, item in items}
+def _checksum(model: Any, tensors: Tensors) -> str:
+    layout = [(name, tensor.dtype.name, tensor.shape) for name, tensor in sorted(tensors.items())]
+    hasher = hashlib.sha256(json.dumps([model, layout]).encode())
+    for name in sorted(tensors):
+        hasher.update(tensors[name].data)
+    return hasher.hexdigest()
 
+
+def _estimator_form(estimator: Any) -> dict[str, Any]:
+    parameters = estimator.get_params(deep=False)
+    if "callbacks" in parameters:
+        parameters["callbacks"] = None  # they are code, and have done their work
+    return {
+        "@estimator": type(estimator).__name__,
+        "parameters": to_form(parameters),
+        "fitted": estimator._forms(estimator._saved | estimator._reported),
+        "output": getattr(estimator, SET_OUTPUT, None),
+    }
+
+
+def _to_json(value: Any, where: str, tensors: Tensors) -> Any:
+    """JSON for a form. Its arrays go to `tensors`, each named by `where` it lies."""
     kind = type(value)
     if isinstance(value, np.generic):
         return value.item()
@@ -74,57 +126,35 @@ def _encode(value: Any, where: str, tensors: dict[str, np.ndarray]) -> Any:
     if isinstance(value, np.random.RandomState | np.random.Generator):
         return None  # the fit has used it up, so it could not repeat that fit anyway
     if isinstance(value, list | tuple):
-        return {"list" if isinstance(value, list) else "tuple": list(each(enumerate(value)).values())}
-    if isinstance(value, dict):
-        return {"dict": each(value.items())}
+        items = [_to_json(item, f"{where}.{i}", tensors) for i, item in enumerate(value)]
+        return items if isinstance(value, list) else {"@tuple": items}
+    if isinstance(value, dict) and all(isinstance(name, str) for name in value):
+        return {name: _to_json(item, f"{where}.{name}", tensors) for name, item in value.items()}
     if isinstance(value, pd.DataFrame):
-        return {"frame": each((name, column.to_numpy()) for name, column in value.items())}
+        return {"@frame": _to_json({name: column.to_numpy() for name, column in value.items()}, where, tensors)}
     if isinstance(value, np.ndarray):
         if value.dtype.kind not in "biuf":
-            return {"objects": _encode(value.tolist(), where, tensors)}
+            return {"@objects": _to_json(value.tolist(), where, tensors)}
         tensors[where] = np.array(value, order="C")
-        return {"array": where}
+        return {"@array": where}
     if isinstance(value, FrozenEstimator):
-        return {"frozen": _encode(value.estimator, where, tensors)}
-    if isinstance(value, BaseEstimator) and _own_class("nuclei_features", kind.__name__) is kind:
-        fitted = [(name, item) for name, item in vars(value).items() if name.endswith("_") or name == SET_OUTPUT]
-        return {"estimator": kind.__name__, "params": each(value.get_params(deep=False).items()), "state": each(fitted)}
-    if "torch" in sys.modules and hasattr(value, "config") and _own_class("nuclei_features.nn", kind.__name__) is kind:
-        state = ((name, tensor.cpu().numpy()) for name, tensor in value.state_dict().items())
-        return {"network": kind.__name__, "params": each(value.config.items()), "state": each(state)}
+        return {"@frozen": _to_json(value.estimator, where, tensors)}
+    if isinstance(value, SaveMixin) and public_class(PACKAGE, kind.__name__) is kind:
+        return _to_json(_estimator_form(value), where, tensors)
     raise TypeError(
-        f"cannot save {where}: {kind.__module__}.{kind.__name__} is not a part that nuclei_features stores; "
-        "store the whole model as any scikit-learn model, with joblib.dump"
+        f"cannot save {where.replace('.parameters.', '.')}: {kind.__module__}.{kind.__name__} is not a part that "
+        f"{PACKAGE} stores; store the whole model as any scikit-learn model, with joblib.dump"
     )
 
 
-def _decode(node: Any, file: Any) -> Any:
-    def each(nodes: dict[str, Any]) -> dict[str, Any]:
-        return {name: _decode(item, file) for name, item in nodes.items()}
-
+def _from_json(node: Any, tensors: Tensors) -> Any:
     match node:
-        case {"list": items}:
-            return [_decode(item, file) for item in items]
-        case {"tuple": items}:
-            return tuple(_decode(item, file) for item in items)
-        case {"dict": items}:
-            return each(items)
-        case {"frame": columns}:
-            return pd.DataFrame(each(columns))
-        case {"objects": items}:
-            return np.array(_decode(items, file), object)
-        case {"frozen": estimator}:
-            return FrozenEstimator(_decode(estimator, file))
-        case {"array": name}:
-            return file.get_tensor(name)
-        case {"estimator": name} if kind := _own_class("nuclei_features", name):
-            estimator = kind(**each(node["params"]))
-            vars(estimator).update(each(node["state"]))
-            return estimator
-        case {"network": name} if kind := _own_class("nuclei_features.nn", name):
-            from .nn import restore
-
-            return restore(kind, each(node["params"]), each(node["state"]))
-        case dict():
-            raise ValueError(f"it holds {next(iter(node.values()), None)!r}, which is not a part of nuclei_features")
-    return node
+        case {"@array": name}:
+            return tensors[name]
+        case {"@tuple": items}:
+            return tuple(_from_json(items, tensors))
+        case {"@frame": columns}:
+            return pd.DataFrame(_from_json(columns, tensors))
+        case {"@objects": items}:
+            return np.array(_from_json(items, tensors), object)
+    return map_items(lambda item: _from_json(item, tensors), node)

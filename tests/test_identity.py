@@ -100,10 +100,24 @@ def test_an_encoder_is_known_by_what_it_computes(nuclei, tmp_path):
     first, again = (clone(encoder).fit(nuclei[:20]) for _ in range(2))
     first.save(tmp_path / "file")
     again.set_params(device="cpu", verbose=True).transform(nuclei[:2])
-    copies = again, pickle.loads(pickle.dumps(first))
+    copies = again, nf.load(tmp_path / "file"), pickle.loads(pickle.dumps(first))
     assert set(map(identity, copies)) == {identity(first)}
     others = encoder, clone(encoder).set_params(lr=0.1), clone(encoder).fit(nuclei[:21]), FrozenEstimator(first)
     assert len({None, identity(first), *map(identity, others)}) == 6
+
+
+def test_parameters_count_after_a_fit_if_prediction_reads_them(nuclei):
+    encoder = nf.NeighborhoodEncoder(nf.ManualEncoder(), 3).fit(nuclei)
+    assert identity(encoder) == identity(encoder.set_params(encoder__n_jobs=1))
+    assert identity(encoder) != identity(encoder.set_params(n_neighbors=15))
+
+
+def test_replaced_weights_make_another_encoder(tmp_path):
+    encoder, known = nf.PretrainedEncoder(tmp_path / "weights"), set()
+    for content in ("a", "b", "a"):
+        (tmp_path / "weights").write_text(content)
+        known.add(identity(encoder))
+    assert len(known) == 2
 
 
 def test_it_is_the_same_in_another_process():

@@ -9,6 +9,7 @@ import torch
 from PIL import Image
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
+from skorch.callbacks import Checkpoint, EarlyStopping
 
 import nuclei_features as nf
 from nuclei_features.cli import main
@@ -100,8 +101,22 @@ def test_the_papers_settings():
     assert detector.network_.strides == [8, 16, 32] and len(detector.history_) == 1 and len(detector.spread_) == 1
 
 
-def test_max_time_shortens_the_schedule(quick):
-    assert len(clone(quick).set_params(max_epochs=10**4, max_time=1e-3).fit(IMAGES, POINTS).history_) <= 2
+def test_max_time_that_reading_uses_up_is_an_error(quick):
+    with pytest.raises(ValueError, match="raise max_time"):
+        clone(quick).set_params(max_time=1e-3).fit(IMAGES, POINTS)
+
+
+def test_callbacks_see_the_main_network(quick, tmp_path):
+    stopping = EarlyStopping(monitor="train_loss", patience=1, threshold=1e6, threshold_mode="abs")
+    detector = clone(quick).set_params(max_epochs=4, callbacks=[Checkpoint(None, dirname=tmp_path), stopping])
+    assert detector.fit(IMAGES, POINTS).history_["epoch"].max() == 2
+    torch.testing.assert_close(torch.load(tmp_path / "params.pt"), detector.network_.state_dict(), check_stride=False)
+
+
+def test_its_networks_are_prepared_once(detector, monkeypatch):
+    expected = detector.predict(IMAGES[:1])[0]
+    monkeypatch.delattr("nuclei_features.nn._runtime.fold_batch_norms")
+    pd.testing.assert_frame_equal(detector.predict(IMAGES[:1])[0], expected)
 
 
 @pytest.mark.parametrize(

@@ -6,15 +6,15 @@ import torch
 from scipy.spatial.distance import cdist
 from torch.nn import functional
 
+from nuclei_features.detection import Cascade, Screen
+from nuclei_features.detection._merge import merge_votes
 from nuclei_features.images import as_images, tiles_of
-from nuclei_features.mitosis._cascade import Cascade, mine
 from nuclei_features.mitosis._holdout import split
-from nuclei_features.mitosis._merge import merge_votes
-from nuclei_features.mitosis._patches import Patches
+from nuclei_features.mitosis._mining import mine
 from nuclei_features.mitosis._places import Case, grid
+from nuclei_features.mitosis._pools import Pools
 from nuclei_features.mitosis._recipes import RECIPES
-from nuclei_features.mitosis._scan import Scanner
-from nuclei_features.nn import DetectionLoss, GatedConcatenation, PointDetector
+from nuclei_features.nn import DetectionLoss, GatedConcatenation, PointDetector, Runtime
 from nuclei_features.nn._detector import Cells
 from nuclei_features.views.augment import Augmentation
 
@@ -46,12 +46,13 @@ class DotFinder(torch.nn.Module):
 
 
 def scanner(recipe):
-    return Scanner(DotFinder(), torch.device("cpu"), RECIPES[recipe], 0.45)
+    return RECIPES[recipe].scanner(DotFinder().eval(), 0.45)
 
 
 def detect(image, recipe="fast", n_views=4, size=768):
-    cascade = Cascade(scanner(recipe), n_views, scanner(recipe) if recipe == "fast" else None, 0.5)
-    return cascade.detect(image, tiles_of(image.at(0.45).shape, size))
+    screen = Screen(scanner(recipe), 0.5, 0.25, 7.5, 0.1) if recipe == "fast" else None
+    tiles = tiles_of(image.at(0.45).shape, size)
+    return Cascade(scanner(recipe), screen, "float32").detect(image, tiles, n_views, "cpu")
 
 
 @pytest.mark.parametrize("recipe", RECIPES)
@@ -95,14 +96,14 @@ def test_merging():
 @pytest.mark.parametrize("side", [64, 320])
 def test_augmented_points_stay_on_their_mitoses_and_on_mirror_images(side):
     points, random = np.array([[6, 40], [30, 55], [80, 80]]), np.random.default_rng(0)
-    patches = Patches(
+    patches = Pools(
         [Case.checked(dotted((400, 400), points), points.astype(float), None)],
         replace(RECIPES["fast"], patch=0.45 * side, shift=7),
         0.45,
     )
     patches.add("mitoses", 0, np.repeat(points, 4, axis=0))
     changes = Augmentation(turn=180, flip=True, zoom=0.1).draw(12, random)
-    for image, own in zip(*patches.augmented(patches.pools["mitoses"], changes, random), strict=True):
+    for image, own in zip(*patches.augmented(patches.places["mitoses"], changes, random), strict=True):
         dark, own = np.argwhere(image[0].numpy() < 0.35)[:, ::-1], own[own[:, 0].isfinite()].numpy()
         gaps = cdist(dark, own)
         assert gaps.min(axis=1).max() < 2.6
@@ -118,7 +119,7 @@ def test_the_grid_keeps_the_third_with_most_mitoses():
 def test_mining_finds_false_alarms_in_annotated_images_only():
     image = dotted((100, 100), [[20, 20], [70, 60]])
     cases = [Case.checked(image, None, None), Case.checked(image, np.array([[22.0, 21]]), None)]
-    mined, _ = mine(cases, scanner("fast"), np.random.default_rng(0))
+    mined, _ = mine(cases, scanner("fast"), Runtime.on("cpu"), np.random.default_rng(0))
     assert [case.negatives.round().tolist() for case in mined] == [[], [[70, 60]]]
 
 

@@ -1,18 +1,16 @@
-import copy
+from itertools import pairwise
 
 import numpy as np
 import pytest
 import torch
+from skorch.callbacks import Callback
 from torch import nn
 
 from nuclei_features._domains import balanced_rows, encode_domains
-from nuclei_features.nn import RPDAC
-from nuclei_features.nn._restore import seeded
-from nuclei_features.training import Adapted, Objective, Schedule, train
+from nuclei_features.nn import RPDAC, Runtime, seeded
+from nuclei_features.training import Adaptation, Optimisation, Schedule, train
 from nuclei_features.views.colour import STAINS
 from nuclei_features.views.stains import DomainStains, mean_stains
-
-CPU = torch.device("cpu")
 
 
 @pytest.fixture
@@ -59,50 +57,27 @@ def test_prototypes_of_domains_that_look_the_same_end_up_together():
     assert gaps[0, 1] < 0.25 and gaps[0, 2] > 0.8
 
 
-class Regression(Objective):
-    def __init__(self, norm=nn.Identity):
-        super().__init__()
-        with seeded(0):
-            self.network = nn.Sequential(nn.Linear(3, 4), norm(4))
-
-    def forward(self, x):
-        return (self.network(x) - 1).square().mean()
-
-
-def run(objective, batches, steps, **options):
-    options |= {"lr": 0.01, "weight_decay": 0.1, "device": CPU, "title": "", "verbose": False}
-    return train(objective, iter(batches), Schedule(steps), **options)
-
-
 def test_each_step_changes_only_its_own_weights():
-    def state(module):
-        return torch.cat([value.flatten().clone() for value in module.state_dict().values()])
+    class Watching(Callback):
+        def note(self, net, **kwargs):
+            parts = network, net.module_.classifier
+            states.append([torch.cat([own.flatten() for own in part.state_dict().values()]) for part in parts])
 
-    class Watched(Adapted):
-        def forward(self, **batch):
-            self.before = state(self.network), state(self.classifier)
-            return super().forward(**batch)
+        on_batch_begin = on_batch_end = note
 
-        def after_step(self):
-            between = state(self.network), state(self.classifier)
-            super().after_step()
-            after = state(self.network), state(self.classifier)
-            changes.append([not torch.equal(a, b) for a, b in zip(self.before + between, between + after, strict=True)])
+    def show(rows):
+        watching.note(watching.net)
+        return {"input": x[rows]}
 
-    random, inner, changes = np.random.default_rng(0), Regression(nn.BatchNorm1d), []
-    x, domains = torch.tensor(random.normal(size=(8, 3))).float(), np.arange(8)[:, None] % 2
-    plain = iter([({"input": x}, torch.from_numpy(domains))] * 3)
-    run(Watched(inner, inner.network, inner.network, 4, domains, plain, 1.0, random), [{"x": x}] * 3, 3)
-    assert changes == [[True, False, False, True]] * 3
-
-
-def test_accumulated_batches_equal_one_large_batch():
-    x, whole = torch.tensor(np.random.default_rng(0).normal(size=(48, 3))).float(), Regression()
-    parts = copy.deepcopy(whole)
-    first = run(whole, [{"x": batch} for batch in x.split(12)], 4)
-    second = run(parts, [{"x": batch} for batch in x.split(4)], 4, accumulate=3)
-    torch.testing.assert_close(whole.state_dict(), parts.state_dict())
-    np.testing.assert_allclose(first["loss"], second["loss"], rtol=1e-5)
+    with seeded(0):
+        network, x = nn.Sequential(nn.Linear(3, 4), nn.BatchNorm1d(4)), torch.randn(8, 3)
+    states, watching, batches = [], Watching(), iter([({"input": x}, torch.ones(8, 4))] * 3)
+    watching.on_train_begin = lambda net, **kwargs: setattr(watching, "net", net)
+    adaptation = Adaptation(network, network, 4, np.arange(8)[:, None] % 2, show, 8, 1.0, np.random.default_rng(0))
+    settings = Schedule(3), Optimisation(0.01, 0.1), Runtime.on("cpu")
+    train(network, nn.MSELoss(), batches, *settings, adaptation=adaptation, hooks=[watching])
+    changed = [[not torch.equal(a, b) for a, b in zip(*pair, strict=True)] for pair in pairwise(states)]
+    assert changed[::3] == [[True, False]] * 3 and changed[1::3] == [[False, True]] * 3
 
 
 def test_domains_are_numbered_and_drawn_evenly():

@@ -1,15 +1,26 @@
+import pickle
+
 import numpy as np
 import pandas as pd
 import pytest
 import torch
+from sklearn.base import clone
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 
 import nuclei_features as nf
 from nuclei_features.datasets import make_nuclei
-from nuclei_features.training import Schedule
+from nuclei_features.views import batches
+from nuclei_features.views.render import render
+from nuclei_features.views.windows import Windows
 
 KINDS = [nf.BTEncoder, nf.MoCoEncoder, nf.SupervisedEncoder]
+
+
+class WithTeacher(nf.BTEncoder):
+    def __init__(self, *, teacher=None, lr=0.01):
+        super().__init__(lr=lr, width=2, max_epochs=1)
+        self.teacher = teacher
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -82,17 +93,34 @@ def test_watching_and_a_generous_time_limit_change_nothing(nuclei):
 
 
 def test_max_time_ends_an_endless_fit(nuclei):
-    assert 1 <= len(nf.BTEncoder(max_epochs=10**7, max_time=1).fit(nuclei).history_) < 10**4
+    assert (
+        10 <= len(nf.BTEncoder(max_epochs=10**7, max_time=2, width=2, batch_size=4).fit(nuclei[:20]).history_) < 10**4
+    )
 
 
-def test_the_schedule_is_compressed_to_the_deadline(monkeypatch):
-    clock, factors, schedule = [0.0], [], Schedule(10_000, deadline=100)
-    monkeypatch.setattr("nuclei_features.training._schedule.time.monotonic", lambda: clock[0])
-    while schedule.progress < 1:
-        factors.append(schedule.lr_factor)
-        clock[0] += 1
-        schedule.advance()
-    assert 98 <= clock[0] <= 100 and max(factors) > 0.95 and factors[-1] < 0.01
+def test_a_subclass_can_add_a_parameter(nuclei):
+    encoder = clone(WithTeacher(teacher="hers", lr=0.02))
+    assert encoder.get_params() == {"teacher": "hers", "lr": 0.02}
+    copy = pickle.loads(pickle.dumps(encoder.fit(nuclei[:8])))
+    np.testing.assert_array_equal(copy.transform(nuclei[:3]), encoder.transform(nuclei[:3]))
+    assert copy.teacher == "hers" and copy.width == 2
+
+
+def test_memory_for_training_is_bounded_by_bytes(nuclei, monkeypatch):
+    monkeypatch.setattr("nuclei_features.encoders._sample.BYTES_A_NUCLEUS", 20)
+    made, blank = [], Windows.blank
+    monkeypatch.setattr(Windows, "blank", lambda *args: made.append(blank(*args)) or made[-1])
+    nf.BTEncoder(max_epochs=1, width=2).fit(nuclei)
+    assert len(made[0]) < len(nuclei) and made[0].patches.nbytes + made[0].context.nbytes == pytest.approx(4e5, rel=0.2)
+
+
+def test_a_crowded_tile_is_cut_in_pieces_with_the_same_result(nuclei, monkeypatch):
+    encoder, sizes = nf.BTEncoder(max_epochs=1, width=2, random_state=0), []
+    expected = encoder.fit_transform(nuclei)
+    monkeypatch.setattr(batches, "PIECE_BYTES", 50_000)
+    monkeypatch.setattr(batches, "render", lambda own, rows: sizes.append(len(own)) or render(own, rows))
+    np.testing.assert_allclose(encoder.fit_transform(nuclei), expected, atol=1e-5)
+    assert max(sizes) < 20
 
 
 @pytest.mark.parametrize(

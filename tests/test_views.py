@@ -15,14 +15,14 @@ from nuclei_features.views.lookalikes import find_lookalikes
 from nuclei_features.views.render import render
 from nuclei_features.views.resample import at_pixel_size
 from nuclei_features.views.tiles import iter_tiles, sample_tiles
-from nuclei_features.views.windows import Windows, cut_windows
+from nuclei_features.views.windows import Framing, Windows, cut_windows
 
 from .helpers import blobs
 
 
 def views(image, labels, changes=None, **options):
     (tile,) = iter_tiles(extract_nuclei(image, labels)["nucleus"].array, None)
-    return render(cut_windows(tile, **options), np.arange(len(tile.rows)), changes)
+    return render(cut_windows(tile, Framing(**options)), np.arange(len(tile.rows)), changes)
 
 
 def channels_first(array):
@@ -125,7 +125,7 @@ def test_sampling_takes_a_share_of_each_image(nuclei):
 def test_lookalikes_are_mostly_of_the_same_type():
     nuclei = make_nuclei(2, random_state=0)
     tiles = list(iter_tiles(nuclei["nucleus"].array, None))
-    found = find_lookalikes(tiles, Windows.concatenate([cut_windows(tile, align=True) for tile in tiles]))
+    found = find_lookalikes(tiles, Windows.concatenate([cut_windows(tile, Framing(align=True)) for tile in tiles]))
     types, images = nuclei["type"].to_numpy(), nuclei["nucleus"].array.codes
     assert (found != np.arange(len(nuclei))[:, None]).all() and (images[found] == images[:, None]).all()
     assert (types[found] == types[:, None]).mean() > 0.9

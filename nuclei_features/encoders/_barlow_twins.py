@@ -1,15 +1,16 @@
 """The Barlow Twins encoder."""
 
+from collections.abc import Sequence
 from numbers import Real
 from typing import Any
 
 import numpy as np
 from sklearn.utils import check_scalar
-from torch import Tensor, nn
+from torch import Tensor
 
-from ..nn import BarlowTwinsLoss, SResNet, projector
-from ..training import Objective
-from ._trained import DOMAIN_WEIGHT, TrainedEncoder, Views
+from ..nn import BarlowTwinsLoss, Headed, SResNet, projector
+from ._recipes import Recipe
+from ._trained import Objective, TrainedEncoder
 
 
 class BTEncoder(TrainedEncoder):
@@ -23,11 +24,57 @@ class BTEncoder(TrainedEncoder):
     ----------
     lambda_ : float, default=0.03
         The weight of the correlations between different features.
+    sdcl : bool, default=False
+        Make the first convolution scale-dependent.
+    inject_size : bool, default=True
+        Give the network each nucleus's height and width.
+    context : bool or int, default=True
+        Also look at a window around the nucleus: True is about 10 nuclei across, or give its side in pixels,
+        at most 512, which is rounded to a multiple of 32.
+    depth : int or three ints, default=1
+        Residual blocks in each stage; the paper has (3, 4, 3).
+    width : int, default=16
+        Channels of the first stage; the paper has 32.
+    domain_weight : float, default=10.0
+        How hard RP-DAC pushes the `domains` that `fit` is given out of the encoding; 0 turns it off.
+    recipe : {"fast", "paper"}, default="fast"
+        "paper" has the paper's RGB samples, augmentations, full-resolution stem and plain Adam.
+    mpp : float, optional
+        µm per pixel of the crops and images that state none.
+    max_epochs : int, optional
+        By default it trains for 500 steps, whatever the amount of data, but for at most 40 epochs.
+    max_samples : int or None, default=20000
+        The most nuclei to train on. Each may take 32 kB, so fewer are drawn if they are very large.
+    max_time : float, optional
+        Seconds for the whole `fit`. If the training would take longer, its schedule is compressed to fit; if that
+        leaves fewer than 10 steps, it is an error.
+    batch_size : int, default=128
+    lr : float, default=0.004
+    weight_decay : float, default=0.05
+    callbacks : list, optional
+        skorch callbacks, such as ``EarlyStopping(monitor="train_loss")``.
+    device : str, default="auto"
+        "auto" takes CUDA when there is one.
+    random_state : int, optional
+    verbose : bool, default=True
+        Show progress bars.
+
+    Attributes
+    ----------
+    network_ : SResNet, on the CPU
+    history_ : DataFrame
+        skorch's history, with a row for each update: its `step`, `seconds`, `loss` and `epoch`, and what the
+        callbacks recorded.
+    context_ : int
+        The side of the context window in pixels, or 0.
+    spread_ : array or None
+        For each kind of domain that varies, the variance of RP-DAC's prototypes. None without domains.
+    mpp_ : float or None
+        The pixel size at which nuclei are encoded.
     """
 
     _prefix = "bt"
     _pairs_lookalikes = True
-    lambda_: float
 
     def __init__(
         self,
@@ -38,34 +85,53 @@ class BTEncoder(TrainedEncoder):
         context: bool | int = True,
         depth: int | tuple[int, int, int] = 1,
         width: int = 16,
-        domain_weight: float = DOMAIN_WEIGHT,
+        domain_weight: float = 10.0,
         recipe: str = "fast",
+        mpp: float | None = None,
         max_epochs: int | None = None,
         max_samples: int | None = 20_000,
         max_time: float | None = None,
         batch_size: int = 128,
         lr: float = 0.004,
         weight_decay: float = 0.05,
+        callbacks: Sequence[Any] | None = None,
         device: str = "auto",
         random_state: Any = None,
         verbose: bool = True,
     ) -> None:
-        self._store(locals())
+        super().__init__(
+            sdcl=sdcl,
+            inject_size=inject_size,
+            context=context,
+            depth=depth,
+            width=width,
+            domain_weight=domain_weight,
+            recipe=recipe,
+            mpp=mpp,
+            max_epochs=max_epochs,
+            max_samples=max_samples,
+            max_time=max_time,
+            batch_size=batch_size,
+            lr=lr,
+            weight_decay=weight_decay,
+            callbacks=callbacks,
+            device=device,
+            random_state=random_state,
+            verbose=verbose,
+        )
+        self.lambda_ = lambda_
 
     def search_space(self) -> dict[str, Any]:
         from optuna.distributions import FloatDistribution
 
         return super().search_space() | {"lambda_": FloatDistribution(1 / 1280, 1 / 12.8, log=True)}
 
-    def _objective(self, network: SResNet, targets: np.ndarray) -> Objective:
+    def _objective(self, network: SResNet, targets: np.ndarray, recipe: Recipe) -> Objective:
         check_scalar(self.lambda_, "lambda_", Real, min_val=0)
-        return _Twins(network, projector(network.out_features, self._recipe.projector_width, 64), self.lambda_)
+        head = projector(network.out_features, recipe.projector_width, 64)
+        return Objective(Headed(network, head), _OfTwoViews(self.lambda_))
 
 
-class _Twins(Objective):
-    def __init__(self, network: SResNet, head: nn.Module, lambda_: float) -> None:
-        super().__init__()
-        self.network, self.head, self.loss = network, head, BarlowTwinsLoss(lambda_)
-
-    def forward(self, views: Views, targets: Tensor) -> Tensor:
-        return self.loss(*self.head(self.network(**views)).chunk(2))
+class _OfTwoViews(BarlowTwinsLoss):
+    def forward(self, projections: Tensor, targets: Tensor) -> Tensor:
+        return super().forward(*projections.chunk(2))

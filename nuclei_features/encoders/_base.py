@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -12,8 +12,10 @@ from sklearn.utils.validation import check_is_fitted, has_fit_parameter
 
 from .._fitting import undone_on_failure
 from .._saving import SaveMixin
+from ..images import TOLERANCE
 from ..table import NucleiArray, as_nuclei
 from ..views.resample import pixel_size
+from ..views.tiles import TILE_SIZE, Tile, iter_tiles
 
 Chunks = Iterator[tuple[np.ndarray, np.ndarray]]
 
@@ -24,8 +26,13 @@ class Encoder(SaveMixin, TransformerMixin, BaseEstimator, ABC):
     A subclass learns in `_fit`, and yields row numbers with their features, in any order, from `_encode`.
     """
 
+    _saved: ClassVar = {"columns": "feature_names_out_", "mpp": "mpp_", "mpp_tolerance": "mpp_tolerance_"}
+    _live: ClassVar[tuple[str, ...]] = ("mpp",)
+
+    mpp: float | None
     feature_names_out_: np.ndarray
     mpp_: float | None
+    mpp_tolerance_: float  # an image that is this close to `mpp_` is not resampled
 
     @abstractmethod
     def _fit(self, nuclei: NucleiArray, y: Any, **params: Any) -> np.ndarray | None:
@@ -41,7 +48,8 @@ class Encoder(SaveMixin, TransformerMixin, BaseEstimator, ABC):
 
     def fit_transform(self, X: Any, y: Any = None, **params: Any) -> np.ndarray:
         """As ``fit(X, y).transform(X)``, without measuring anything twice."""
-        if unknown := [name for name in params if not has_fit_parameter(self, name)]:
+        takes_any = has_fit_parameter(self, "params")
+        if unknown := [name for name in params if not (takes_any or has_fit_parameter(self, name))]:
             raise TypeError(f"{type(self).__name__}.fit takes no {unknown[0]}")
         nuclei, features = self._checked_fit(X, y, **params)
         return self._transform(nuclei) if features is None else features
@@ -50,11 +58,16 @@ class Encoder(SaveMixin, TransformerMixin, BaseEstimator, ABC):
         nuclei = as_nuclei(X)
         if not len(nuclei):
             raise ValueError(f"X has no nuclei, so {type(self).__name__} has nothing to fit")
+        params = self._routed(params)
         if params.get("domains") is not None:
             params["domains"] = _looked_up(params["domains"], X, nuclei)
         with undone_on_failure(self):
-            self.mpp_ = pixel_size(nuclei)
+            self.mpp_, self.mpp_tolerance_ = pixel_size(nuclei), TOLERANCE
             return nuclei, self._fit(nuclei, y, **params)
+
+    def _routed(self, params: dict[str, Any]) -> dict[str, Any]:
+        """The arguments of `fit`, under the names that `_fit` takes."""
+        return params
 
     def transform(self, X: Any) -> np.ndarray:
         """The features of each nucleus, as float32 of shape (n_nuclei, n_features), in the order of `X`."""
@@ -69,6 +82,10 @@ class Encoder(SaveMixin, TransformerMixin, BaseEstimator, ABC):
                 raise FloatingPointError(f"{type(self).__name__} gave values that are not finite; fit it again")
             features[rows] = values
         return features
+
+    def _tiles(self, nuclei: NucleiArray, size: int = TILE_SIZE) -> Iterator[Tile]:
+        """Every row once, at the pixel size of the fit."""
+        return iter_tiles(nuclei, self.mpp_, size)
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """The name of each output column."""

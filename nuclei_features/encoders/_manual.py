@@ -1,14 +1,14 @@
 """The encoder of hand-crafted features."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
 from .._threads import map_threads, n_threads
-from ..features import FEATURE_NAMES, measure
+from ..features import DILATION, FEATURE_NAMES, measure
 from ..table import NucleiArray
-from ..views.tiles import Tile, iter_tiles, sample_tiles
+from ..views.tiles import Tile, sample_tiles
 from ._base import Chunks, Encoder, in_row_order
 
 MAX_FIT_SAMPLES = 200_000
@@ -22,6 +22,8 @@ class ManualEncoder(Encoder):
     standardize : bool, default=True
         Scale each column by the mean and deviation seen in `fit` (over at most 200,000 nuclei).
         False gives the raw measurements, in pixels.
+    mpp : float, optional
+        µm per pixel of the crops and images that state none.
     n_jobs : int, default=-1
         The number of threads; -1 is all the cores that this process may use.
 
@@ -32,12 +34,16 @@ class ManualEncoder(Encoder):
         The pixel size at which nuclei are measured.
     """
 
-    def __init__(self, *, standardize: bool = True, n_jobs: int | None = -1) -> None:
+    _saved: ClassVar = Encoder._saved | {"mean": "mean_", "scale": "scale_", "dilation": "dilation_"}
+
+    def __init__(self, *, standardize: bool = True, mpp: float | None = None, n_jobs: int | None = -1) -> None:
         self.standardize = standardize
+        self.mpp = mpp
         self.n_jobs = n_jobs
 
     def _fit(self, nuclei: NucleiArray, y: Any, **params: Any) -> np.ndarray | None:
         self.feature_names_out_ = np.array(FEATURE_NAMES, object)
+        self.dilation_ = DILATION
         self.mean_, self.scale_ = np.zeros(68, np.float32), np.ones(68, np.float32)
         if not self.standardize:
             return None
@@ -52,5 +58,5 @@ class ManualEncoder(Encoder):
         return map_threads(lambda tile: (tile.rows, measure(tile)), tiles, n_threads(self.n_jobs))
 
     def _encode(self, nuclei: NucleiArray) -> Chunks:
-        for rows, raw in self._measure(iter_tiles(nuclei, self.mpp_)):
+        for rows, raw in self._measure(self._tiles(nuclei)):
             yield rows, (raw - self.mean_) / self.scale_

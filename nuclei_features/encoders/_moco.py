@@ -1,6 +1,7 @@
 """The MoCo encoder."""
 
 import copy
+from collections.abc import Sequence
 from numbers import Integral, Real
 from typing import Any
 
@@ -9,9 +10,10 @@ import torch
 from sklearn.utils import check_scalar
 from torch import Tensor, nn
 
-from ..nn import MoCoLoss, SResNet, projector
-from ..training import Objective
-from ._trained import DOMAIN_WEIGHT, TrainedEncoder, Views
+from ..nn import Headed, MoCoLoss, SResNet, projector
+from ..training import AfterUpdate
+from ._recipes import Recipe
+from ._trained import Objective, TrainedEncoder
 
 
 class MoCoEncoder(TrainedEncoder):
@@ -25,12 +27,56 @@ class MoCoEncoder(TrainedEncoder):
         How much of itself the key network keeps at each step.
     queue_size : int, default=4096
     temperature : float, default=0.2
+    sdcl : bool, default=False
+        Make the first convolution scale-dependent.
+    inject_size : bool, default=True
+        Give the network each nucleus's height and width.
+    context : bool or int, default=True
+        Also look at a window around the nucleus: True is about 10 nuclei across, or give its side in pixels,
+        at most 512, which is rounded to a multiple of 32.
+    depth : int or three ints, default=1
+        Residual blocks in each stage; the paper has (3, 4, 3).
+    width : int, default=16
+        Channels of the first stage; the paper has 32.
+    domain_weight : float, default=10.0
+        How hard RP-DAC pushes the `domains` that `fit` is given out of the encoding; 0 turns it off.
+    recipe : {"fast", "paper"}, default="fast"
+        "paper" has the paper's RGB samples, augmentations, full-resolution stem and plain Adam.
+    mpp : float, optional
+        µm per pixel of the crops and images that state none.
+    max_epochs : int, optional
+        By default it trains for 500 steps, whatever the amount of data, but for at most 40 epochs.
+    max_samples : int or None, default=20000
+        The most nuclei to train on. Each may take 32 kB, so fewer are drawn if they are very large.
+    max_time : float, optional
+        Seconds for the whole `fit`. If the training would take longer, its schedule is compressed to fit; if that
+        leaves fewer than 10 steps, it is an error.
+    batch_size : int, default=128
+    lr : float, default=0.004
+    weight_decay : float, default=0.05
+    callbacks : list, optional
+        skorch callbacks, such as ``EarlyStopping(monitor="train_loss")``.
+    device : str, default="auto"
+        "auto" takes CUDA when there is one.
+    random_state : int, optional
+    verbose : bool, default=True
+        Show progress bars.
+
+    Attributes
+    ----------
+    network_ : SResNet, on the CPU
+    history_ : DataFrame
+        skorch's history, with a row for each update: its `step`, `seconds`, `loss` and `epoch`, and what the
+        callbacks recorded.
+    context_ : int
+        The side of the context window in pixels, or 0.
+    spread_ : array or None
+        For each kind of domain that varies, the variance of RP-DAC's prototypes. None without domains.
+    mpp_ : float or None
+        The pixel size at which nuclei are encoded.
     """
 
     _prefix = "moco"
-    momentum: float
-    queue_size: int
-    temperature: float
 
     def __init__(
         self,
@@ -43,47 +89,87 @@ class MoCoEncoder(TrainedEncoder):
         context: bool | int = True,
         depth: int | tuple[int, int, int] = 1,
         width: int = 16,
-        domain_weight: float = DOMAIN_WEIGHT,
+        domain_weight: float = 10.0,
         recipe: str = "fast",
+        mpp: float | None = None,
         max_epochs: int | None = None,
         max_samples: int | None = 20_000,
         max_time: float | None = None,
         batch_size: int = 128,
         lr: float = 0.004,
         weight_decay: float = 0.05,
+        callbacks: Sequence[Any] | None = None,
         device: str = "auto",
         random_state: Any = None,
         verbose: bool = True,
     ) -> None:
-        self._store(locals())
+        super().__init__(
+            sdcl=sdcl,
+            inject_size=inject_size,
+            context=context,
+            depth=depth,
+            width=width,
+            domain_weight=domain_weight,
+            recipe=recipe,
+            mpp=mpp,
+            max_epochs=max_epochs,
+            max_samples=max_samples,
+            max_time=max_time,
+            batch_size=batch_size,
+            lr=lr,
+            weight_decay=weight_decay,
+            callbacks=callbacks,
+            device=device,
+            random_state=random_state,
+            verbose=verbose,
+        )
+        self.momentum = momentum
+        self.queue_size = queue_size
+        self.temperature = temperature
 
     def search_space(self) -> dict[str, Any]:
         from optuna.distributions import FloatDistribution
 
         return super().search_space() | {"temperature": FloatDistribution(0.05, 1, log=True)}
 
-    def _objective(self, network: SResNet, targets: np.ndarray) -> Objective:
+    def _objective(self, network: SResNet, targets: np.ndarray, recipe: Recipe) -> Objective:
         check_scalar(self.momentum, "momentum", Real, min_val=0, max_val=1)
         check_scalar(self.queue_size, "queue_size", Integral, min_val=2)
         check_scalar(self.temperature, "temperature", Real, min_val=0, include_boundaries="neither")
-        return _Contrast(network, MoCoLoss(64, self.queue_size, self.temperature), self.momentum)
-
-
-class _Contrast(Objective):
-    def __init__(self, network: SResNet, loss: MoCoLoss, momentum: float) -> None:
-        super().__init__()
-        self.query = nn.ModuleList([network, projector(network.out_features, 128, 64)])
-        self.key = copy.deepcopy(self.query).requires_grad_(False)
-        self.loss, self.momentum = loss, momentum
-
-    def forward(self, views: Views, targets: Tensor) -> Tensor:
-        queries, keys = (
-            head(network(**{name: view.chunk(2)[half] for name, view in views.items()}))
-            for half, (network, head) in enumerate((self.query, self.key))
+        pair = _QueryAndKey(Headed(network, projector(network.out_features, 128, 64)))
+        return Objective(
+            pair, _OfPairs(MoCoLoss(64, self.queue_size, self.temperature)), [_Follow(pair, self.momentum)]
         )
-        return self.loss(queries, keys, targets)
+
+
+class _QueryAndKey(nn.Module):
+    """The first views go through the query network, and the second through a copy that is not trained."""
+
+    def __init__(self, query: nn.Module) -> None:
+        super().__init__()
+        self.query, self.key = query, copy.deepcopy(query).requires_grad_(False)
+
+    def forward(self, **views: Tensor) -> tuple[Tensor, Tensor]:
+        first, second = ({name: view.chunk(2)[half] for name, view in views.items()} for half in range(2))
+        return self.query(**first), self.key(**second)
+
+
+class _OfPairs(nn.Module):
+    def __init__(self, loss: MoCoLoss) -> None:
+        super().__init__()
+        self.loss = loss
+
+    def forward(self, pair: tuple[Tensor, Tensor], ids: Tensor) -> Tensor:
+        return self.loss(*pair, ids)
+
+
+class _Follow(AfterUpdate):
+    """Moves the key network a little towards the query network."""
+
+    def __init__(self, pair: _QueryAndKey, momentum: float) -> None:
+        self.pair, self.momentum = pair, momentum
 
     @torch.no_grad()
-    def after_step(self) -> None:
-        for key, query in zip(self.key.parameters(), self.query.parameters(), strict=True):
+    def on_update(self, net: Any) -> None:
+        for key, query in zip(self.pair.key.parameters(), self.pair.query.parameters(), strict=True):
             key.lerp_(query, 1 - self.momentum)

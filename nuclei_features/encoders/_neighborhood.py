@@ -2,13 +2,15 @@
 
 from collections.abc import Callable, Iterator
 from numbers import Integral
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
+from sklearn import get_config
 from sklearn.base import clone
 from sklearn.utils import check_scalar
+from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
 from sklearn.utils.validation import has_fit_parameter
 
 from ..table import NucleiArray
@@ -31,23 +33,53 @@ class NeighborhoodEncoder(Encoder):
     n_neighbors : int, default=10
     weight : float, default=1.0
         The factor on the neighbours' mean.
+    mpp : float, optional
+        µm per pixel of the crops and images that state none.
 
     Attributes
     ----------
     encoder_ : the fitted clone of `encoder`
     """
 
-    def __init__(self, encoder: Any, n_neighbors: int = 10, *, weight: float = 1.0) -> None:
+    _saved: ClassVar = Encoder._saved | {"encoder": "encoder_"}
+    _live: ClassVar = ("mpp", "n_neighbors", "weight")
+
+    def __init__(self, encoder: Any, n_neighbors: int = 10, *, weight: float = 1.0, mpp: float | None = None) -> None:
         self.encoder = encoder
         self.n_neighbors = n_neighbors
         self.weight = weight
+        self.mpp = mpp
 
     def fit(
-        self, X: Any, y: Any = None, *, domains: Any = None, monitor: Callable[[Self, float], None] | None = None
+        self,
+        X: Any,
+        y: Any = None,
+        *,
+        domains: Any = None,
+        monitor: Callable[[Self, float], None] | None = None,
+        **params: Any,
     ) -> Self:
-        """Fit the inner encoder, with any `domains`. If that takes a `monitor`, this one is called in the same way."""
-        self._checked_fit(X, y, domains=domains, monitor=monitor)
+        """Fit the inner encoder, with any `domains` and `params`. If it takes a `monitor`, this one is called too."""
+        self._checked_fit(X, y, domains=domains, monitor=monitor, **params)
         return self
+
+    def get_metadata_routing(self) -> Any:
+        """Asks for what the inner encoder asks for, unless `set_fit_request` was called on this one."""
+        if self._has_own_request():
+            return super().get_metadata_routing()
+        methods = MethodMapping().add(caller="fit", callee="fit").add(caller="fit_transform", callee="fit")
+        return MetadataRouter(owner=type(self).__name__).add(encoder=self.encoder, method_mapping=methods)
+
+    def _has_own_request(self) -> bool:
+        return hasattr(self, "_metadata_request")
+
+    def _routed(self, params: dict[str, Any]) -> dict[str, Any]:
+        """`domains` and `monitor` are ours to pass on; the inner encoder may have asked for others, or by an alias."""
+        others = {name: value for name, value in params.items() if name not in ("domains", "monitor")}
+        if not (others and get_config()["enable_metadata_routing"]) or self._has_own_request():
+            return params
+        own = {name: value for name, value in params.items() if name not in others}
+        return own | process_routing(self, "fit", **others).encoder.fit
 
     def _fit(self, nuclei: NucleiArray, y: Any, domains: Any = None, monitor: Any = None, **params: Any) -> None:
         check_scalar(self.n_neighbors, "n_neighbors", Integral, min_val=1)

@@ -4,24 +4,22 @@ import copy
 from collections.abc import Iterable
 from numbers import Integral
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
 from sklearn.utils import check_scalar
-from sklearn.utils.extmath import randomized_svd
-from torch.nn import functional
 
-from .._progress import counting
-from ..nn import MEAN, STD, ResNet, for_inference, infer, pretrained_resnet, resolve_device
+from .._progress import counted
+from ..nn import Runtime, pretrained_resnet
 from ..table import NucleiArray
-from ..views.batches import plain_batches
-from ..views.tiles import Tile, iter_tiles, median_size, sample_tiles
-from ._base import Chunks, Encoder, in_row_order, numbered, unit_length
-from ._readout import read_tile
+from ..views.tiles import Tile, median_size, sample_tiles
+from ..views.windows import Framing
+from ._base import Chunks, Encoder, in_row_order, numbered
+from ._readout import SampleReader, TileReader
+from ._reduction import Reduction
 
 MODES = ("auto", "tile", "sample")
-ENLARGED = 224
 HALVE_FROM = 14  # px across a nucleus; at 40×, half the resolution is as accurate and three times as fast
 
 
@@ -41,6 +39,8 @@ class PretrainedEncoder(Encoder):
         Append the standardised logarithms of the nucleus's height and width.
     n_components : int or None, default=128
         The most principal components to keep; None keeps the network's own columns.
+    mpp : float, optional
+        µm per pixel of the crops and images that state none.
     max_samples : int or None, default=20000
         The most nuclei from which `fit` takes its statistics.
     tile_size : int, default=2048
@@ -56,6 +56,8 @@ class PretrainedEncoder(Encoder):
     mpp_ : float or None
     """
 
+    _saved: ClassVar = Encoder._saved | {"reader": "reader_", "reduction": "reduction_", "precision": "precision_"}
+
     def __init__(
         self,
         model: str | Path | torch.nn.Module = "resnet50",
@@ -63,6 +65,7 @@ class PretrainedEncoder(Encoder):
         mode: str = "auto",
         inject_size: bool = True,
         n_components: int | None = 128,
+        mpp: float | None = None,
         max_samples: int | None = 20_000,
         tile_size: int = 2048,
         device: str = "auto",
@@ -72,87 +75,56 @@ class PretrainedEncoder(Encoder):
         self.mode = mode
         self.inject_size = inject_size
         self.n_components = n_components
+        self.mpp = mpp
         self.max_samples = max_samples
         self.tile_size = tile_size
         self.device = device
         self.verbose = verbose
 
-    def _fit(self, nuclei: NucleiArray, y: Any, **params: Any) -> np.ndarray | None:
-        self._load_network()
-        tiles = list(sample_tiles(nuclei, self.mpp_, self.max_samples, np.random.default_rng(0), self.tile_size))
-        self.shrink_ = 2 if median_size(tiles) >= HALVE_FROM else 1
-        raw = in_row_order(list(self._measure(tiles, sum(len(tile.rows) for tile in tiles))))
-        self.mean_, deviation = raw.mean(axis=0), raw.std(axis=0)
-        # The floor keeps a channel that is nearly dead on these images from blowing up on others.
-        floor = 0.1 * deviation[:-2].mean() + 0.01 * np.abs(self.mean_[:-2]).mean() + 1e-6
-        self.scale_ = np.maximum(deviation, np.r_[np.full(len(deviation) - 2, floor), 0.05, 0.05], dtype=np.float32)
-        self.components_ = None
-        width = raw.shape[1] - 2
-        if self.n_components is not None and self.n_components < width:
-            standardised = ((raw - self.mean_) / self.scale_)[:, :-2]
-            self.components_ = randomized_svd(standardised, self.n_components, n_iter=4, random_state=0)[2]
-            width = len(self.components_)
-        sizes = ["pretrained_height", "pretrained_width"] * self.inject_size
-        self.feature_names_out_ = np.array([*numbered("pretrained", width), *sizes], object)
-        return self._reduce(raw) if len(raw) == len(nuclei) else None
+    @property
+    def network_(self) -> torch.nn.Module:
+        return self.reader_.network
 
-    def _load_network(self) -> None:
-        is_module = isinstance(self.model, torch.nn.Module)
-        if self.mode not in MODES or (is_module and self.mode == "tile"):
+    @property
+    def mean_(self) -> np.ndarray:
+        return self.reduction_.mean
+
+    @property
+    def scale_(self) -> np.ndarray:
+        return self.reduction_.scale
+
+    @property
+    def components_(self) -> np.ndarray | None:
+        return self.reduction_.components
+
+    def _fit(self, nuclei: NucleiArray, y: Any, **params: Any) -> np.ndarray | None:
+        self._check_parameters()
+        tiles = list(sample_tiles(nuclei, self.mpp_, self.max_samples, np.random.default_rng(0), self.tile_size))
+        self.reader_, self.precision_ = self._new_reader(tiles), "float32"
+        raw = in_row_order(list(self._read(tiles, sum(len(tile.rows) for tile in tiles))))
+        self.reduction_ = Reduction.fitted(raw, self.n_components, self.inject_size)
+        sizes = ["pretrained_height", "pretrained_width"] if self.inject_size else []
+        self.feature_names_out_ = np.array([*numbered("pretrained", self.reduction_.n_values), *sizes], object)
+        return self.reduction_.apply(raw) if len(raw) == len(nuclei) else None
+
+    def _check_parameters(self) -> None:
+        if self.mode not in MODES or (isinstance(self.model, torch.nn.Module) and self.mode == "tile"):
             raise ValueError(f"mode is {self.mode!r}, but must be one of {MODES}, and not 'tile' for a module")
         for name in ("n_components", "max_samples", "tile_size"):
             if getattr(self, name) is not None:
                 check_scalar(getattr(self, name), name, Integral, min_val=1)
-        self.by_tile_ = not is_module and self.mode != "sample"
+
+    def _new_reader(self, tiles: list[Tile]) -> TileReader | SampleReader:
         if isinstance(self.model, torch.nn.Module):
-            self.network_ = copy.deepcopy(self.model).eval().cpu()
-        else:
-            self.network_ = pretrained_resnet(self.model, 3 if self.by_tile_ else 4)
+            return SampleReader(copy.deepcopy(self.model).eval().cpu(), Framing())
+        if self.mode == "sample":
+            return SampleReader(pretrained_resnet(self.model), Framing())
+        return TileReader(pretrained_resnet(self.model, 3), shrink=2 if median_size(tiles) >= HALVE_FROM else 1)
 
-    def _measure(self, tiles: Iterable[Tile], total: int) -> Chunks:
-        """The network's values, then the logarithms of the height and width."""
-        device = resolve_device(self.device)
-        if isinstance(self.network_, ResNet):
-            network: Any = for_inference(self.network_, device)
-        else:
-            network = copy.deepcopy(self.network_).to(device)
-        if self.by_tile_:
-            chunks = (
-                (t.rows, read_tile(network, t, self.shrink_), t.masks.boxes[:, 2:] - t.masks.boxes[:, :2])
-                for t in tiles
-            )
-        else:
-            batches = plain_batches(tiles, 4 if device.type == "cpu" else 128)
-            chunks = ((rows, _read_samples(network, views["x"]), views["sizes"].numpy()) for rows, views in batches)
-        with counting(total, "PretrainedEncoder", self.verbose) as bar:
-            for rows, values, sizes in chunks:
-                bar.update(len(rows))
-                yield rows, np.hstack([values, np.log(sizes)], dtype=np.float32)
-
-    def _reduce(self, raw: np.ndarray) -> np.ndarray:
-        standardised = (raw - self.mean_) / self.scale_
-        values, sizes = standardised[:, :-2], standardised[:, -2:]
-        if self.components_ is not None:
-            values = values @ self.components_.T
-        # The floor keeps rounding noise small where a row lies at the mean, as the only row of a fit does.
-        values = unit_length(values, floor=0.1 * np.sqrt(len(self.mean_)))
-        # Together the two sizes weigh a quarter of the unit vector.
-        return np.hstack([values, sizes * np.float32(0.25 / np.sqrt(2))]) if self.inject_size else values
+    def _read(self, tiles: Iterable[Tile], total: int) -> Chunks:
+        chunks = self.reader_.read(tiles, Runtime.on(self.device, self.precision_))
+        return counted(chunks, total, type(self).__name__, self.verbose)
 
     def _encode(self, nuclei: NucleiArray) -> Chunks:
-        for rows, raw in self._measure(iter_tiles(nuclei, self.mpp_, self.tile_size), len(nuclei)):
-            yield rows, self._reduce(raw)
-
-
-def _read_samples(network: torch.nn.Module, samples: torch.Tensor) -> np.ndarray:
-    images = functional.interpolate(samples[:, :3], size=ENLARGED, mode="bilinear")
-    if isinstance(network, ResNet):
-        output = infer(network, images.contiguous(memory_format=torch.channels_last))[-1]
-    else:
-        output = infer(network, (images - torch.tensor(MEAN)[:, None, None]) / torch.tensor(STD)[:, None, None])
-    if not isinstance(output, torch.Tensor) or output.ndim not in (2, 3, 4):
-        raise ValueError(
-            "model must give a tensor of shape (n, features), (n, tokens, features) or (n, features, h, w)"
-        )
-    pooled = output if output.ndim == 2 else output.mean(dim=1 if output.ndim == 3 else (2, 3))
-    return pooled.float().cpu().numpy()
+        for rows, raw in self._read(self._tiles(nuclei, self.tile_size), len(nuclei)):
+            yield rows, self.reduction_.apply(raw)

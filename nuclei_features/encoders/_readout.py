@@ -1,38 +1,113 @@
-"""Running a ResNet once over a tile, and reading its maps at each nucleus."""
+"""Two ways to read a borrowed network at each nucleus."""
+
+import copy
+from collections.abc import Iterable, Sequence
+from typing import Annotated, Any
 
 import numpy as np
 import torch
 from torch.nn import functional
 
 from .._jit import fast_kernel
-from ..nn import ResNet, infer
+from .._records import record
+from ..nn import MEAN, STD, ResNet, Runtime, laid_out, normalised
+from ..views.batches import plain_batches
 from ..views.tiles import Tile
+from ..views.windows import Framing
+from ._base import Chunks
 
 SURROUNDINGS = 112
 MIRRORED = 32
+ENLARGED = 224
+ROWS_AT_A_TIME = 2048
 
 
-def read_tile(network: ResNet, tile: Tile, shrink: int) -> np.ndarray:
-    """The mean of each stage's map over each nucleus's box, and over the 112 px around its centre.
+@record("tile_reader")
+class TileReader:
+    """Runs a ResNet once over a tile, and takes each stage's mean over each nucleus's box and around its centre.
 
-    The network sees the tissue `shrink` times smaller.
-
-    The region starts on the image's own stride grid and extends past all that those cells can see, so a value
-    is what one run over the whole image, with a mirrored rim, would give.
+    Attributes
+    ----------
+    shrink : int
+        The network sees the tissue so many times smaller.
+    surroundings : int
+        The side, in pixels, of the square around the centre.
+    rim : int
+        How far the image is mirrored beyond its edge.
     """
-    strides = [shrink * stride for stride in network.strides]
-    stride = strides[-1]
-    bounds = np.array(tile.bounds(SURROUNDINGS // 2 + stride // 2 + shrink * (network.reach + 1)))
-    first = np.maximum(bounds[:2], -MIRRORED) // stride * stride
-    last = -(-np.minimum(bounds[2:], np.add(tile.source.shape, MIRRORED)) // stride) * stride
-    pixels = tile.source.read(*first.tolist(), *last.tolist())
-    maps = infer(network, functional.avg_pool2d(torch.from_numpy(pixels)[None].permute(0, 3, 1, 2) / 255, shrink))
 
-    boxes = tile.masks.boxes - np.tile(first, 2) - shrink / 2
-    centres = (boxes[:, :2] + boxes[:, 2:]) / 2
-    around = np.hstack([centres - SURROUNDINGS / 2, centres + SURROUNDINGS / 2])
-    cells = [stage[0].permute(1, 2, 0).contiguous().cpu().numpy() for stage in maps]
-    return np.hstack([_box_means(c, b / s + 0.5) for b in (boxes, around) for c, s in zip(cells, strides, strict=True)])
+    network: Annotated[ResNet, "network"]
+    shrink: Annotated[int, "shrink"]
+    surroundings: Annotated[int, "surroundings"] = SURROUNDINGS
+    rim: Annotated[int, "rim"] = MIRRORED
+
+    def read(self, tiles: Iterable[Tile], runtime: Runtime) -> Chunks:
+        """The network's values, then the logarithms of the height and width."""
+        network, strides = runtime.prepared(self.network), [self.shrink * stride for stride in self.network.strides]
+        for tile in tiles:
+            first, last = self._region(tile, strides[-1])
+            pixels = torch.from_numpy(tile.source.read(*first.tolist(), *last.tolist()))
+            maps = runtime.infer(network, functional.avg_pool2d(pixels[None].permute(0, 3, 1, 2) / 255, self.shrink))
+            cells = [stage[0].permute(1, 2, 0).float().contiguous().cpu().numpy() for stage in maps]
+            for start in range(0, len(tile.rows), ROWS_AT_A_TIME):
+                part = slice(start, start + ROWS_AT_A_TIME)
+                boxes = tile.masks.boxes[part]
+                values = self._means(cells, strides, boxes - np.tile(first, 2) - self.shrink / 2)
+                yield tile.rows[part], _with_sizes(values, boxes[:, 2:] - boxes[:, :2])
+
+    def _region(self, tile: Tile, stride: int) -> tuple[np.ndarray, np.ndarray]:
+        """Its corners lie on the image's own stride grid, and beyond all that the tile's cells can see.
+
+        So a value is what one run over the whole image, with a mirrored rim, would give.
+        """
+        bounds = np.array(tile.bounds(self.surroundings // 2 + stride // 2 + self.shrink * (self.network.reach + 1)))
+        first, last = np.maximum(bounds[:2], -self.rim), np.minimum(bounds[2:], np.add(tile.source.shape, self.rim))
+        return first // stride * stride, np.ceil(last / stride).astype(int) * stride
+
+    def _means(self, cells: list[np.ndarray], strides: list[int], boxes: np.ndarray) -> list[np.ndarray]:
+        centres = (boxes[:, :2] + boxes[:, 2:]) / 2
+        around = np.hstack([centres - self.surroundings / 2, centres + self.surroundings / 2])
+        stages = list(zip(cells, strides, strict=True))
+        return [_box_means(stage, own / stride + 0.5) for own in (boxes, around) for stage, stride in stages]
+
+
+@record("sample_reader")
+class SampleReader:
+    """The paper's way: each nucleus's view, enlarged to `enlarged` pixels, goes through the whole network.
+
+    `mean` and `std` normalise it for a user's module; a `ResNet` has its own.
+    """
+
+    network: Annotated[torch.nn.Module, "network"]
+    framing: Annotated[Framing, "framing"]
+    enlarged: Annotated[int, "enlarged"] = ENLARGED
+    mean: Annotated[Sequence[float], "mean"] = MEAN
+    std: Annotated[Sequence[float], "std"] = STD
+
+    def read(self, tiles: Iterable[Tile], runtime: Runtime) -> Chunks:
+        """The network's values, then the logarithms of the height and width."""
+        is_ours = isinstance(self.network, ResNet)
+        network = runtime.prepared(self.network) if is_ours else copy.deepcopy(self.network).to(runtime.device)
+        for rows, views in plain_batches(tiles, 4 if runtime.is_cpu else 128, self.framing):
+            images = functional.interpolate(views["x"][:, :3], size=self.enlarged, mode="bilinear")
+            if is_ours:
+                output = runtime.infer(network, laid_out(images))[-1]
+            else:
+                output = runtime.infer(network, normalised(images, self.mean, self.std))
+            yield rows, _with_sizes([_pooled(output)], views["sizes"].numpy())
+
+
+def _with_sizes(values: list[np.ndarray], sizes: np.ndarray) -> np.ndarray:
+    return np.hstack([*values, np.log(sizes)], dtype=np.float32)
+
+
+def _pooled(output: Any) -> np.ndarray:
+    if not isinstance(output, torch.Tensor) or output.ndim not in (2, 3, 4):
+        raise ValueError(
+            "model must give a tensor of shape (n, features), (n, tokens, features) or (n, features, h, w)"
+        )
+    pooled = output if output.ndim == 2 else output.mean(dim=1 if output.ndim == 3 else (2, 3))
+    return pooled.float().cpu().numpy()
 
 
 @fast_kernel

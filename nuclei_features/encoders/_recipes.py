@@ -2,8 +2,6 @@
 
 from dataclasses import dataclass
 
-from torch import Tensor
-
 from ..views.augment import PAPER, Augmentation
 
 
@@ -18,10 +16,6 @@ class Recipe:
     label_smoothing: float
     lookalikes: float  # how often Barlow Twins takes its second view from a look-alike neighbour
     descriptors: bool  # join plain measurements to a self-supervised encoding
-
-    def inputs(self, views: dict[str, Tensor]) -> dict[str, Tensor]:
-        """The part of the views that the network sees."""
-        return {name: view[:, : self.channels] for name, view in views.items()}
 
 
 RECIPES = {

@@ -1,55 +1,118 @@
-"""The batches that train an encoder."""
+"""The nuclei that an encoder trains on, and their batches."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import torch
 
-from .._domains import balanced_rows, combined
-from ..views.render import render
-from ..views.stains import DomainStains, mean_stains, stain_rows
-from ..views.windows import Windows
+from .._domains import combined, varying
+from ..table import NucleiArray
+from ..training import Augmenter, Batch
+from ..views.batches import training_windows
+from ..views.lookalikes import find_lookalikes
+from ..views.render import render, render_plain
+from ..views.tiles import Tile, median_size, sample_tiles
+from ..views.windows import MAX_CONTEXT, VIEW_SIZE, Framing, Windows, window_bytes
+from ._close_up import CloseUp
 from ._recipes import Recipe
+
+# The windows may take this much for each of `max_samples` nuclei, and always as much as for the default number.
+BYTES_A_NUCLEUS = 32_000
+USUAL_SAMPLES = 20_000
 
 
 @dataclass(frozen=True)
 class Sample:
-    """The nuclei to train on. Each array has a row for each window."""
+    """Each array has a row for each window.
 
+    Attributes
+    ----------
+    tiles : list of Tile
+        Where the nuclei lie. Their rows, end to end, are those of the windows.
+    windows : Windows
+    targets : array of shape (n,)
+    domains : array of shape (n, n_kinds)
+        Of the kinds that vary among these rows.
+    """
+
+    tiles: list[Tile]
     windows: Windows
     targets: np.ndarray
     domains: np.ndarray
-    lookalikes: np.ndarray | None
-    recipe: Recipe
-    random: np.random.Generator
 
-    def batches(self, size: int, n_views: int) -> Iterator[dict[str, Any]]:
-        """Full batches without end; the rows that an epoch leaves over are others each time."""
-        random, n, groups = self.random, len(self.windows), combined(self.domains)
-        stains = self._fit_stains(groups) if self.domains.size else None
-        while True:
-            for rows in random.permutation(n)[: n // size * size].reshape(-1, size):
-                changes = self.recipe.augmentation.draw(n_views * size, random)
-                shown = np.tile(rows, n_views)
-                if self.lookalikes is not None:
-                    others = self.lookalikes[rows, random.integers(self.lookalikes.shape[1], size=size)]
-                    shown[size:] = np.where(random.random(size) < self.recipe.lookalikes, others, rows)
-                if stains is not None:
-                    changes.stain_factors[:] *= stains.draw(groups[shown], random)
-                views = self.recipe.inputs(render(self.windows, shown, changes))
-                yield {"views": views, "targets": torch.from_numpy(self.targets[rows])}
+    def __len__(self) -> int:
+        return len(self.windows)
 
-    def plain_batches(self, size: int) -> Iterator[tuple[dict[str, torch.Tensor], torch.Tensor]]:
-        """Views as they are, and their domains, for RP-DAC's own step."""
-        for rows in balanced_rows(self.domains, size, self.random):
-            yield self.recipe.inputs(render(self.windows, rows)), torch.from_numpy(self.domains[rows])
+    def batches(
+        self, close_up: CloseUp, recipe: Recipe, size: int, n_views: int, lookalikes: float, random: np.random.Generator
+    ) -> Iterator[Batch]:
+        """Full batches without end, holding each view of their rows in turn.
 
-    def _fit_stains(self, groups: np.ndarray) -> DomainStains:
-        rows = stain_rows(groups, self.random)
-        amounts: list[np.ndarray] = []
-        for part in np.array_split(rows, -(-len(rows) // 256)):
-            views = render(self.windows, part)
-            amounts += map(mean_stains, 255 * views.get("context", views["x"])[:, :3].permute(0, 2, 3, 1).numpy())
-        return DomainStains(np.array(amounts), groups[rows])
+        The rows that an epoch leaves over are others each time. `lookalikes` is how often the second view is of a
+        neighbour that looks alike.
+        """
+        groups = combined(self.domains)
+        augmenter = Augmenter(recipe.augmentation, groups, self._tissue, random)
+        alike = find_lookalikes(self.tiles, self.windows) if lookalikes else None
+
+        def batch(rows: np.ndarray) -> Batch:
+            shown = np.tile(rows, n_views)
+            if alike is not None:
+                others = alike[rows, random.integers(alike.shape[1], size=size)]
+                shown[size:] = np.where(random.random(size) < lookalikes, others, rows)
+            views = render(self.windows, shown, augmenter.draw(groups[shown]))
+            return close_up.inputs(views), torch.from_numpy(self.targets[rows])
+
+        return map(batch, _shuffled(len(self), size, random))
+
+    def _tissue(self, rows: np.ndarray) -> Iterator[np.ndarray]:
+        for views in render_plain(self.windows, rows):
+            yield from 255 * views.get("context", views["x"])[:, :3].permute(0, 2, 3, 1).numpy()
+
+
+def _shuffled(n: int, size: int, random: np.random.Generator) -> Iterator[np.ndarray]:
+    while True:
+        yield from random.permutation(n)[: n - n % size].reshape(-1, size)
+
+
+def _draw_tiles(
+    nuclei: NucleiArray, mpp: float | None, max_samples: int | None, random: np.random.Generator
+) -> list[Tile]:
+    return [tile.kept(MAX_CONTEXT) for tile in sample_tiles(nuclei, mpp, max_samples, random)]
+
+
+def _context_side(context: bool | int, nuclei_across: int, tiles: list[Tile]) -> int:
+    """In pixels: as given, or for True so many of the median nucleus; rounded to what a view can show."""
+    if not context:
+        return 0
+    side = min(nuclei_across * median_size(tiles), MAX_CONTEXT) if isinstance(context, bool | np.bool_) else context
+    return VIEW_SIZE * max(round(side / VIEW_SIZE), 1)
+
+
+def _affordable(tiles: list[Tile], framing: Framing, max_samples: int) -> int:
+    """How many nuclei like these the memory for windows holds."""
+    sizes = np.concatenate([window_bytes(tile.masks, framing, turnable=True) for tile in tiles])
+    return max(int(BYTES_A_NUCLEUS * max(max_samples, USUAL_SAMPLES) / sizes.mean()), 2)
+
+
+def draw_sample(
+    nuclei: NucleiArray,
+    targets: np.ndarray,
+    domains: np.ndarray,
+    *,
+    mpp: float | None,
+    max_samples: int | None,
+    context: bool | int,
+    nuclei_across: int,
+    align: bool,
+    random: np.random.Generator,
+) -> Sample:
+    """Draw at most `max_samples` rows, and fewer if they are large; choose the context's size; cut their windows."""
+    tiles = _draw_tiles(nuclei, mpp, max_samples, random)
+    framing = Framing(_context_side(context, nuclei_across, tiles), align)
+    most = _affordable(tiles, framing, max_samples or len(nuclei))
+    if most < sum(len(tile.rows) for tile in tiles):
+        tiles = _draw_tiles(nuclei, mpp, most, random)
+    rows = np.concatenate([tile.rows for tile in tiles])
+    return Sample(tiles, training_windows(tiles, framing), targets[rows].astype(np.int64), varying(domains[rows]))

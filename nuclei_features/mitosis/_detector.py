@@ -1,9 +1,8 @@
 """The mitosis detector as an estimator."""
 
-import math
-import time
+from collections.abc import Iterator, Sequence
 from numbers import Integral, Real
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import pandas as pd
 from sklearn.base import BaseEstimator
@@ -11,25 +10,20 @@ from sklearn.utils import Tags, check_scalar
 from sklearn.utils.validation import check_is_fitted
 
 from .._domains import encode_domains, varying
-from .._fitting import check_training_parameters, undone_on_failure
+from .._fitting import chosen, undone_on_failure
 from .._progress import counting
 from .._random import generator
 from .._saving import SaveMixin
-from ..images import Image, as_images
-from ..nn import resolve_device
-from ..training import Schedule
-from ._cascade import Cascade, mine
-from ._curriculum import epoch_size
+from ..detection import Cascade
+from ..images import Image, Region, as_images
+from ..nn import PointDetector, Runtime
+from ..training import Budget, Optimisation
 from ._holdout import split
 from ._metric import best_threshold, score_points
 from ._places import Case
-from ._recipes import RECIPES, SCREEN, SCREEN_RESOLUTION
-from ._scan import Scanner
+from ._recipes import RECIPES
 from ._training import Trainer
 from .points import points_for
-
-AUTO_STEPS = 500
-MAX_AUTO_EPOCHS = 200
 
 
 class MitosisDetector(SaveMixin, BaseEstimator):
@@ -44,29 +38,31 @@ class MitosisDetector(SaveMixin, BaseEstimator):
     backbone : str or path, default="resnet50"
         "csp" is shaped as YOLOv5s's, and starts untrained. All else names ImageNet weights, as for
         `PretrainedEncoder`.
-    gates : bool
+    gates : bool, default=False
         Gate the neck's concatenations, as the paper does. It did not help on our one data set.
-    domain_weight : float
+    domain_weight : float, default=0.0
         How hard RP-DAC pushes the domains that `fit` is given out of the features. Try 1 with several scanners;
         on the slides of one it did not help, so the default is 0, which turns it off.
-    stain_augmentation : bool
+    stain_augmentation : bool, default=True
         Vary the colours, and spread each domain over the stains of all.
-    mirror : bool
+    mirror : bool, default=True
         Merge four mirrored views when predicting.
-    recipe : {"fast", "paper"}
+    recipe : {"fast", "paper"}, default="fast"
         "paper" has the paper's large patches and wide neck, and runs over whole tiles, with no screen and no mining.
     max_epochs : int or None
         An epoch shows each mitosis about once. None trains for a fixed number of steps, but at most 200 epochs.
     max_time : float or None
         Seconds for the whole `fit`. If the training would take longer, its schedule is compressed to fit.
-        Reading the images and mining cannot be cut short.
-    batch_size, accumulate : int
+        Reading the images and mining cannot be cut short; if they leave time for under 10 steps, it is an error.
+    batch_size, accumulate : int, default=32 and 1
         Each update sums the gradients of `accumulate` batches.
-    lr, weight_decay : float
-    device : str
+    lr, weight_decay : float, default=0.001 and 0.05
+    callbacks : list, optional
+        skorch callbacks, such as ``EarlyStopping(monitor="train_loss")``. They see the main network, not the screen.
+    device : str, default="auto"
         "auto" takes CUDA when there is one.
     random_state : int or None
-    verbose : bool
+    verbose : bool, default=True
         Show progress bars.
 
     Attributes
@@ -82,8 +78,21 @@ class MitosisDetector(SaveMixin, BaseEstimator):
         `score_points` of those images. It reads a little high, because they chose the threshold.
     spread_ : array
         For each kind of domain that varies, the variance of RP-DAC's prototypes: how much of it the features keep.
-    history_ : DataFrame with the `step`, `seconds` and `loss` of each update
+    history_ : DataFrame
+        skorch's history, with a row for each update: its `step`, `seconds`, `loss` and `epoch`, and what the
+        callbacks recorded.
     """
+
+    _saved: ClassVar = {"cascade": "cascade_", "threshold": "threshold_"}
+    _reported: ClassVar = {
+        "history": "history_",
+        "spread": "spread_",
+        "held_out": "held_out_",
+        "validation": "validation_",
+    }
+    _live: ClassVar = ("mpp", "mirror")
+
+    cascade_: Cascade
 
     def __init__(
         self,
@@ -102,6 +111,7 @@ class MitosisDetector(SaveMixin, BaseEstimator):
         accumulate: int = 1,
         lr: float = 0.001,
         weight_decay: float = 0.05,
+        callbacks: Sequence[Any] | None = None,
         device: str = "auto",
         random_state: Any = None,
         verbose: bool = True,
@@ -120,9 +130,22 @@ class MitosisDetector(SaveMixin, BaseEstimator):
         self.accumulate = accumulate
         self.lr = lr
         self.weight_decay = weight_decay
+        self.callbacks = callbacks
         self.device = device
         self.random_state = random_state
         self.verbose = verbose
+
+    @property
+    def network_(self) -> PointDetector:
+        return self.cascade_.judge.network
+
+    @property
+    def screen_(self) -> PointDetector | None:
+        return None if self.cascade_.screen is None else self.cascade_.screen.scanner.network
+
+    @property
+    def screen_cut_(self) -> float:
+        return 0.0 if self.cascade_.screen is None else self.cascade_.screen.cut
 
     def fit(
         self,
@@ -151,42 +174,35 @@ class MitosisDetector(SaveMixin, BaseEstimator):
             By default, whole values of the finest kind of domain that hold about 15% of the mitoses; or whole
             images, if fewer than four of those values have mitoses; or a strip, if only one image has.
         """
-        started = time.monotonic()
-        check_training_parameters(self, RECIPES)
-        check_scalar(self.accumulate, "accumulate", Integral, min_val=1)
-        check_scalar(self.resolution, "resolution", Real, min_val=0.1, max_val=1)
-        device, random = resolve_device(self.device), generator(self.random_state)
+        trainer = self._trainer()
         opened = as_images(images, mpp, self.mpp)
         truth, others = points_for(points, len(opened), "points"), points_for(negatives, len(opened), "negatives")
         codes = encode_domains(domains, len(opened), "images")
         cases = [Case.checked(*entry) for entry in zip(opened, truth, others, strict=True)]
         with undone_on_failure(self):
-            self.recipe_, self.resolution_ = self.recipe, float(self.resolution)
-            self.held_out_, cases, judges = split(cases, codes, held_out, random)
-            trainer = Trainer(self, varying(codes[~self.held_out_]), device, random)
-            self._train(trainer, cases, judges, started + (self.max_time or math.inf))
+            self.held_out_, cases, judges = split(cases, codes, held_out, trainer.random)
+            self.cascade_, (self.history_, self.spread_) = trainer.train(cases, varying(codes[~self.held_out_]), judges)
             known, found = [case.known for case in judges], self._detect([case.image for case in judges], 0)
             self.threshold_ = best_threshold(known, found)
             self.validation_ = score_points(known, found, threshold=self.threshold_).to_dict()
         return self
 
-    def _train(self, trainer: Trainer, cases: list[Case], judges: list[Case], deadline: float) -> None:
-        recipe = RECIPES[self.recipe]
-        epoch = epoch_size(cases, recipe) / trainer.step_size
-        steps = epoch * self.max_epochs if self.max_epochs else min(AUTO_STEPS, epoch * MAX_AUTO_EPOCHS)
-        self.screen_, self.screen_cut_ = None, 0.0
-        if recipe.screened:
-            now = time.monotonic()
-            schedule = Schedule(math.ceil(steps / 2), now + (deadline - now) / 6)
-            self.screen_ = trainer.train("screen", cases, SCREEN, SCREEN_RESOLUTION, schedule, 0).network
-            screen = Scanner(self.screen_, trainer.device, SCREEN, SCREEN_RESOLUTION)
-            cases, self.screen_cut_ = mine(cases, screen, trainer.random)
-        # Judging a held-out pixel costs about this share of training on one.
-        cost, side = 0.15 if recipe.screened else 2, recipe.side(self.resolution)
-        pixels = sum(math.prod(case.image.at(self.resolution).shape) for case in judges)
-        schedule = Schedule(math.ceil(steps), deadline, reserve=cost * pixels / (trainer.step_size * side**2))
-        self.network_, self.history_, self.spread_ = trainer.train(
-            "MitosisDetector", cases, recipe, self.resolution, schedule, self.domain_weight
+    def _trainer(self) -> Trainer:
+        """From the parameters, which it checks."""
+        return Trainer(
+            recipe=chosen("recipe", self.recipe, RECIPES),
+            resolution=float(check_scalar(self.resolution, "resolution", Real, min_val=0.1, max_val=1)),
+            backbone=self.backbone,
+            gates=self.gates,
+            domain_weight=check_scalar(self.domain_weight, "domain_weight", Real, min_val=0),
+            stain_augmentation=self.stain_augmentation,
+            batch_size=check_scalar(self.batch_size, "batch_size", Integral, min_val=2),
+            optimisation=Optimisation(
+                self.lr, self.weight_decay, accumulate=self.accumulate, callbacks=self.callbacks, verbose=self.verbose
+            ),
+            budget=Budget(self.max_epochs, self.max_time),
+            runtime=Runtime.on(self.device),
+            random=generator(self.random_state),
         )
 
     def predict(self, images: Any, *, threshold: float | None = None, mpp: Any = None) -> list[pd.DataFrame]:
@@ -211,20 +227,17 @@ class MitosisDetector(SaveMixin, BaseEstimator):
         return float(score_points(list(known.values()), self._detect(list(known), self.threshold_))["f1"])
 
     def _detect(self, images: list[Image], threshold: float) -> list[pd.DataFrame]:
-        device = resolve_device(self.device)
-        judge = Scanner(self.network_, device, RECIPES[self.recipe_], self.resolution_)
-        screen = None if self.screen_ is None else Scanner(self.screen_, device, SCREEN, SCREEN_RESOLUTION)
-        cascade = Cascade(judge, 4 if self.mirror else 1, screen, self.screen_cut_)
+        cascade, n_views = self.cascade_, 4 if self.mirror else 1
         tables: list[pd.DataFrame] = []
         with counting(100, "detecting", self.verbose, "%") as bar:
 
-            def counted(tiles: list[Any]) -> Any:
+            def counted(tiles: list[Region]) -> Iterator[Region]:
                 for done, tile in enumerate(tiles, 1):
                     yield tile
                     bar.update(int(100 * (len(tables) + done / len(tiles)) / len(images)) - bar.n)
 
             for image in images:
-                found, area = cascade.detect(image, counted(cascade.tiles(image)))
+                found, area = cascade.detect(image, counted(cascade.tiles(image)), n_views, self.device)
                 table = pd.DataFrame(found[found[:, 2] >= threshold], columns=["x", "y", "probability"])
                 table.attrs = {"mpp": image.mpp, "tissue_mm2": area}
                 tables.append(table)

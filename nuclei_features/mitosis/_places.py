@@ -1,5 +1,6 @@
 """Where to train: on mitoses, on what resembles them, and on the rest of the tissue."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import product
@@ -79,7 +80,7 @@ def background(case: Case, n: int, random: np.random.Generator) -> tuple[np.ndar
 def grid(case: Case, microns: float) -> np.ndarray:
     """The centres of overlapping patches that cover the image: the third of them that holds most mitoses."""
     side = round(microns / case.image.mpp)
-    axes = [np.linspace(min(side, n) / 2, n - min(side, n) / 2, -(-n // side)) for n in case.image.shape[::-1]]
+    axes = [np.linspace(min(side, n) / 2, n - min(side, n) / 2, math.ceil(n / side)) for n in case.image.shape[::-1]]
     centres = np.array(list(product(*axes)))
     counts = KDTree(case.known).query_ball_point(centres, side / 2, p=np.inf, return_length=True)
-    return centres[np.argsort(-counts, kind="stable")[: -(-len(centres) // 3)]]
+    return centres[np.argsort(-counts, kind="stable")[: math.ceil(len(centres) / 3)]]

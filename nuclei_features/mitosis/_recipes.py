@@ -1,12 +1,20 @@
 """The choices that set our detector apart from the paper's, beyond its parameters. Lengths are in µm."""
 
+import math
 from dataclasses import dataclass, replace
 
+from ..detection import Scanner
+from ..images import GRID, TILE, TOLERANCE
+from ..nn import PointDetector
 from ..views.augment import Augmentation
 from ..views.stains import PAPER_SHAPES
 
 BOX = 11.3  # MIDOG's 50 px
 MERGE_RADIUS = 4.5
+LEAST_VOTE = 0.02
+SCREEN_SHARE = 0.25
+PROMISING = 0.1
+GEOMETRY = Augmentation(turn=180, flip=True, refocus=0.2)
 
 
 @dataclass(frozen=True)
@@ -26,13 +34,26 @@ class Recipe:
         """Of a patch, in pixels."""
         return 16 * max(round(self.patch / resolution / 16), 3)
 
+    def scanner(self, network: PointDetector, resolution: float) -> Scanner:
+        return Scanner(
+            network,
+            mpp=resolution,
+            mpp_tolerance=TOLERANCE,
+            tile=TILE,
+            halo=GRID * math.ceil(1.25 * BOX / resolution / GRID),
+            patch=self.side(resolution),
+            least_vote=LEAST_VOTE,
+            merge_radius=MERGE_RADIUS,
+            spacing=self.spacing,
+        )
+
 
 RECIPES = {
     "fast": Recipe(
         patch=19,
         shift=3.5,
         on_grid=False,
-        augmentation=Augmentation(turn=180, flip=True, zoom=0.12, stain=0.2, stain_shift=0.03, colour=0.12, hue=8),
+        augmentation=replace(GEOMETRY, zoom=0.12, stain=0.2, stain_shift=0.03, colour=0.12, hue=8),
         stain_shapes=None,
         blocks=(3, 4, 2),
         neck_width=32,
@@ -44,7 +65,7 @@ RECIPES = {
         patch=1280 * 0.226,
         shift=200 * 0.226,
         on_grid=True,
-        augmentation=Augmentation(turn=180, flip=True),
+        augmentation=GEOMETRY,
         stain_shapes=PAPER_SHAPES,
         blocks=(99, 99, 99, 99),
         neck_width=128,

@@ -1,20 +1,22 @@
 """The torch parts on their own. Nothing here knows of pandas or scikit-learn."""
 
 from ._barlow_twins import BarlowTwinsLoss
+from ._blocks import Headed as Headed
 from ._blocks import projector as projector
 from ._detection_loss import DetectionLoss
 from ._detector import GatedConcatenation, PointDetector
-from ._device import for_inference as for_inference
-from ._device import infer as infer
-from ._device import on_cpu as on_cpu
-from ._device import resolve_device as resolve_device
 from ._moco import MoCoLoss
 from ._resnet import MEAN as MEAN
 from ._resnet import STD as STD
 from ._resnet import ResNet
+from ._resnet import normalised as normalised
 from ._restore import restore as restore
 from ._restore import seeded as seeded
 from ._rpdac import RPDAC
+from ._runtime import Runtime as Runtime
+from ._runtime import fastest_precision as fastest_precision
+from ._runtime import laid_out as laid_out
+from ._runtime import on_cpu as on_cpu
 from ._sdcl import ScaleDependentConv2d, ScaleDependentConv3d
 from ._sresnet import SResNet
 from ._tissue import NucleiDecoder, TissueNetwork

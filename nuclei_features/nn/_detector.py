@@ -70,8 +70,8 @@ class PointDetector(nn.Module):
 
     def __init__(self, resnet: Mapping[str, Any] | None = None, width: int = 128, gated: bool = True) -> None:
         super().__init__()
-        self.config = {"resnet": resnet, "width": width, "gated": gated}
         self.backbone = CSPBackbone() if resnet is None else ResNet(**resnet)
+        self.config = {"resnet": None if resnet is None else self.backbone.config, "width": width, "gated": gated}
         self.channels, self.strides = [width, 2 * width, 4 * width], self.backbone.strides[-3:]
         self.neck = _Neck(self.backbone.channels[-3:], self.channels, gated)
         heads = [nn.Conv2d(channels, 3, 1) for channels in self.channels]

@@ -11,6 +11,10 @@ from ._blocks import BasicBlock, Bottleneck, stage
 MEAN, STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 
+def normalised(images: Tensor, mean: Sequence[float], std: Sequence[float]) -> Tensor:
+    return (images - images.new_tensor(mean)[:, None, None]) / images.new_tensor(std)[:, None, None]
+
+
 class ResNet(nn.Module):
     """A ResNet without its classifier: from RGB between 0 and 1 to the output of each stage.
 
@@ -20,11 +24,25 @@ class ResNet(nn.Module):
         The number of blocks in each stage; fewer than four stages cut the network short.
     bottleneck : bool
         True for ResNet-50 and deeper.
+    mean, std : three floats
+        By which the weights expect each channel to be normalised; ImageNet's by default.
     """
 
-    def __init__(self, blocks: Sequence[int] = (2, 2, 2, 2), bottleneck: bool = False) -> None:
+    def __init__(
+        self,
+        blocks: Sequence[int] = (2, 2, 2, 2),
+        bottleneck: bool = False,
+        mean: Sequence[float] = MEAN,
+        std: Sequence[float] = STD,
+    ) -> None:
         super().__init__()
-        self.config: dict[str, Any] = {"blocks": tuple(blocks), "bottleneck": bottleneck}
+        self.mean, self.std = tuple(mean), tuple(std)
+        self.config: dict[str, Any] = {
+            "blocks": tuple(blocks),
+            "bottleneck": bottleneck,
+            "mean": self.mean,
+            "std": self.std,
+        }
         self.conv1, self.bn1 = nn.Conv2d(3, 64, 7, 2, 3, bias=False), nn.BatchNorm2d(64)
         self.channels = [(256 if bottleneck else 64) << i for i in range(len(blocks))]
         self.strides = [4 << i for i in range(len(blocks))]
@@ -36,7 +54,7 @@ class ResNet(nn.Module):
             self.reach += self.strides[max(i - 1, 0)] + (wide_convolutions - 1) * self.strides[i]
 
     def forward(self, x: Tensor) -> list[Tensor]:
-        x = (x - x.new_tensor(MEAN)[:, None, None]) / x.new_tensor(STD)[:, None, None]
+        x = normalised(x, self.mean, self.std)
         x = functional.max_pool2d(self.bn1(self.conv1(x)), 3, 2, 1).relu_()
         outputs = []
         for i in range(len(self.channels)):

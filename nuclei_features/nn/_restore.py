@@ -22,5 +22,5 @@ def restore(kind: Any, config: Mapping[str, Any], state: Mapping[str, Any]) -> A
     """A network of this class and configuration with these weights, in evaluation mode."""
     with seeded(0):
         network = kind(**config)
-    network.load_state_dict({name: torch.as_tensor(value) for name, value in state.items()})
+    network.load_state_dict({name: torch.asarray(value, copy=True) for name, value in state.items()})
     return network.eval()

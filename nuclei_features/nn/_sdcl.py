@@ -106,7 +106,7 @@ def gathered_convolution(x: Tensor, weight: Tensor, bias: Tensor, offsets: Tenso
         out = weight.flatten(1) @ columns.view(n, channels * taps**axes, index.shape[2])
         best = out if best is None else torch.where((out > best) | out.isnan(), out, best)
     assert best is not None
-    return (best + bias[:, None]).unflatten(2, [-(-length // stride) for length in shape])
+    return (best + bias[:, None]).unflatten(2, [math.ceil(length / stride) for length in shape])
 
 
 def _run(kernel: Any, *arguments: Any) -> None:
@@ -132,7 +132,7 @@ class _Fused(torch.autograd.Function):
         ctx.geometry = table, n_phases, np.array((1,) * flat_axes + tuple(weight.shape[2:])), stride
         ctx.shapes = x.shape, weight.shape
         flat = functional.pad(weight.flatten(1), (0, -weight[0].numel() % kernels.UNROLL)).contiguous()
-        out = x.new_empty(len(x), len(weight), *(-(-length // stride) for length in x.shape[2:]))
+        out = x.new_empty(len(x), len(weight), *(math.ceil(length / stride) for length in x.shape[2:]))
         winners = torch.empty_like(out, dtype=torch.uint8).flatten(2)
         _run(kernels.forward, volume, flat, bias, ctx.geometry, out.flatten(2), winners)
         ctx.save_for_backward(volume, flat, winners)

@@ -8,7 +8,7 @@ copy (a *plane*) is gathered once, for a block of outputs that fits the cache.
 import numba
 import numpy as np
 
-from .._jit import fast_kernel, inline_kernel
+from .._jit import fast_kernel, inline_kernel, parallel_kernel
 
 BLOCK = 256
 UNROLL = 9  # the flattened weights are padded with zeros to a multiple of this
@@ -163,7 +163,7 @@ def _backward_one(
             _exchange(grad_x, grad_planes, shifts, first, end // columns, stride, True)
 
 
-@numba.njit(parallel=True, nogil=True, cache=True)
+@parallel_kernel
 def forward(
     x: np.ndarray, weight: np.ndarray, bias: np.ndarray, geometry: tuple, out: np.ndarray, winners: np.ndarray
 ) -> None:
@@ -173,7 +173,7 @@ def forward(
         _forward_one(x[i], weight, bias, plan, stride, out[i], winners[i])
 
 
-@numba.njit(parallel=True, nogil=True, cache=True)
+@parallel_kernel
 def backward(
     x: np.ndarray,
     weight: np.ndarray,

@@ -7,10 +7,8 @@ import torch
 from torch import Tensor, nn
 
 from ._blocks import BasicBlock, convolution_unit, stage
+from ._runtime import laid_out
 from ._sdcl import ScaleDependentConv2d
-
-ENCODING = 128
-CONTEXT_WIDTH = 16
 
 
 class SResNet(nn.Module):
@@ -33,11 +31,15 @@ class SResNet(nn.Module):
         Add a smaller branch, which sees a second image of `in_channels` channels.
     kernel_size, stride : int, default=3 and 1
         Of the first convolution.
+    encoding : int, default=128
+        The width of the layer that joins sizes or context to the pooled features.
+    context_width : int, default=16
+        Channels of the context branch's first layer.
 
     Attributes
     ----------
     out_features : int
-        128 where a linear layer joins sizes or context to the pooled features; else ``4 * width``.
+        `encoding` where there are sizes or context to join; else ``4 * width``.
     """
 
     def __init__(
@@ -51,6 +53,8 @@ class SResNet(nn.Module):
         context: bool = False,
         kernel_size: int = 3,
         stride: int = 1,
+        encoding: int = 128,
+        context_width: int = 16,
     ) -> None:
         super().__init__()
         blocks = tuple(depth) if isinstance(depth, Sequence) else (depth,) * 3
@@ -65,6 +69,8 @@ class SResNet(nn.Module):
             "context": context,
             "kernel_size": kernel_size,
             "stride": stride,
+            "encoding": encoding,
+            "context_width": context_width,
         }
         self.stem: ScaleDependentConv2d | nn.Conv2d
         if sdcl:
@@ -78,12 +84,12 @@ class SResNet(nn.Module):
             stage(BasicBlock, 2 * width, 4 * width, blocks[2], 2),
         )
         self.size_norm = nn.BatchNorm1d(2, eps=1e-3) if inject_size else None
-        self.context_branch = _context_branch(in_channels) if context else None
-        joined = 4 * width + 2 * inject_size + 4 * CONTEXT_WIDTH * context
-        self.out_features = ENCODING if inject_size or context else joined
+        self.context_branch = _context_branch(in_channels, context_width) if context else None
+        joined = 4 * width + (2 if inject_size else 0) + (4 * context_width if context else 0)
+        self.out_features = encoding if inject_size or context else joined
         self.join: nn.Module = nn.Identity()
         if inject_size or context:
-            self.join = nn.Sequential(nn.Linear(joined, ENCODING), nn.BatchNorm1d(ENCODING), nn.ReLU())
+            self.join = nn.Sequential(nn.Linear(joined, encoding), nn.BatchNorm1d(encoding), nn.ReLU())
 
     def forward(self, x: Tensor, sizes: Tensor | None = None, context: Tensor | None = None) -> Tensor:
         is_scaled = isinstance(self.stem, ScaleDependentConv2d)
@@ -91,23 +97,19 @@ class SResNet(nn.Module):
             raise ValueError("sizes is None, but sdcl and inject_size need each nucleus's height and width")
         if context is None and self.context_branch is not None:
             raise ValueError("context is None, but this network has a context branch")
-        x = _channels_last(self.stem(x - 0.5, sizes) if is_scaled else self.stem(_channels_last(x) - 0.5))
+        x = laid_out(self.stem(x - 0.5, sizes) if is_scaled else self.stem(laid_out(x) - 0.5))
         parts = [self.stages(self.stem_norm(x).relu_()).mean(dim=(2, 3))]
         if self.context_branch is not None and context is not None:
-            parts.append(self.context_branch(_channels_last(context) - 0.5).mean(dim=(2, 3)))
+            parts.append(self.context_branch(laid_out(context) - 0.5).mean(dim=(2, 3)))
         if self.size_norm is not None and sizes is not None:
             parts.append(self.size_norm(sizes.to(x.dtype).log()))
         return self.join(torch.cat(parts, dim=1))
 
 
-def _channels_last(x: Tensor) -> Tensor:
-    return x.contiguous(memory_format=torch.channels_last)
-
-
-def _context_branch(in_channels: int) -> nn.Sequential:
+def _context_branch(in_channels: int, width: int) -> nn.Sequential:
     return nn.Sequential(
-        convolution_unit(in_channels, CONTEXT_WIDTH, stride=2),
-        convolution_unit(CONTEXT_WIDTH, 2 * CONTEXT_WIDTH, stride=2),
-        convolution_unit(2 * CONTEXT_WIDTH, 2 * CONTEXT_WIDTH),
-        convolution_unit(2 * CONTEXT_WIDTH, 4 * CONTEXT_WIDTH, stride=2),
+        convolution_unit(in_channels, width, stride=2),
+        convolution_unit(width, 2 * width, stride=2),
+        convolution_unit(2 * width, 2 * width),
+        convolution_unit(2 * width, 4 * width, stride=2),
     )

@@ -1,7 +1,7 @@
 """Stepwise feature selection."""
 
 from numbers import Integral, Real
-from typing import Any, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -52,6 +52,9 @@ class StepwiseSelector(SaveMixin, SelectorMixin, BaseEstimator):
     supports_, losses_ : dict
         The set and the validation loss of each method that was run.
     """
+
+    _saved: ClassVar = {"support": "support_", "n_features": "n_features_in_", "columns": "feature_names_in_"}
+    _reported: ClassVar = {"method": "method_", "supports": "supports_", "losses": "losses_"}
 
     def __init__(self, method: str = "best", *, cv: Any = 3, slack: float = 0.05) -> None:
         self.method = method

@@ -1,8 +1,22 @@
-"""Training any network through skorch, for a number of steps or up to a deadline."""
+"""Training any network through skorch: one schedule, one sampler of patches, and one wiring of stains and RP-DAC."""
 
-from ._adaptation import Adapted
-from ._loop import Objective, train
+from ._adaptation import Adaptation
+from ._augmenter import Augmenter
+from ._loop import Trained, train
+from ._net import AfterUpdate, Batch, Optimisation
 from ._patches import Patches, draw_patches
-from ._schedule import Schedule
+from ._schedule import Budget, Schedule
 
-__all__ = ["Adapted", "Objective", "Patches", "Schedule", "draw_patches", "train"]
+__all__ = [
+    "Adaptation",
+    "AfterUpdate",
+    "Augmenter",
+    "Batch",
+    "Budget",
+    "Optimisation",
+    "Patches",
+    "Schedule",
+    "Trained",
+    "draw_patches",
+    "train",
+]

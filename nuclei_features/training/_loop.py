@@ -1,124 +1,137 @@
-"""The training loop."""
+"""Training a module along a schedule."""
 
 import math
+import signal
+import threading
 import time
-from collections.abc import Callable, Iterator
-from itertools import islice
-from typing import Any
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 import torch
-from skorch import NeuralNet
-from skorch.callbacks import Callback
+from skorch.callbacks import Callback, LRScheduler
+from torch import nn
+from torch.utils.data import IterableDataset
 
 from .._progress import counting
+from ..nn import Runtime, on_cpu
+from ._adaptation import Adaptation, adapted
+from ._net import AfterUpdate, Batch, Net, Optimisation, history_table, make_net
 from ._schedule import Schedule
 
-
-class Objective(torch.nn.Module):
-    """A network with what trains it. `forward` takes a batch's entries by name and gives the loss."""
-
-    def after_step(self) -> None:
-        """Whatever follows an update of the weights."""
+PLAIN_MEANS = 10  # updates for which batch norm keeps plain means, or a short training would keep its initial ones
 
 
-class _Trainer(NeuralNet):
-    """Takes ready-made batches, `accumulate` for each update, and the module's output as the loss."""
-
-    def __init__(self, *args: Any, accumulate: int, **kwargs: Any) -> None:
-        super().__init__(*args, **kwargs)
-        self.accumulate = accumulate
-
-    def train_step_single(self, batch: Any, **params: Any) -> dict[str, Any]:
-        step = super().train_step_single
-        return {"loss": sum(step((part, None), **params)["loss"].detach() for part in batch)}
-
-    def get_dataset(self, X: Any, y: Any = None) -> Any:
-        return X
-
-    def get_iterator(self, dataset: Any, training: bool = False) -> Any:
-        return dataset
-
-    def run_single_epoch(self, iterator: Any, training: bool, prefix: str, step_fn: Any, **params: Any) -> None:
-        # skorch's own wants every entry of a batch to have one length, but there are several views a target.
-        for batch in iterator or ():
-            self.notify("on_batch_begin", training=training)
-            self.notify("on_batch_end", training=training, **step_fn(batch, **params))
-
-    def get_loss(self, y_pred: Any, *args: Any, **kwargs: Any) -> Any:
-        return y_pred / self.accumulate
-
-    def get_default_callbacks(self) -> list[Any]:
-        return []
-
-
-class _Pace(Callback):
-    """Sets each step's learning rate, checks its loss, and moves the schedule on."""
-
-    def __init__(self, schedule: Schedule, on_step: Callable[[float], None]) -> None:
-        self.schedule, self.on_step, self.count = schedule, on_step, 0
-
-    def on_batch_begin(self, net: NeuralNet, **kwargs: Any) -> None:
-        for group in net.optimizer_.param_groups:
-            group["lr"] = net.lr * self.schedule.lr_factor
-        self.count += 1
-        if self.count <= 10:  # plain means at first, or a short training would keep batch norm's initial statistics
-            for module in net.module_.modules():
-                if isinstance(module, torch.nn.BatchNorm1d | torch.nn.BatchNorm2d):
-                    module.momentum = 1 / self.count
-
-    def on_batch_end(self, net: NeuralNet, **kwargs: Any) -> None:
-        loss = kwargs["loss"].item()
-        if not math.isfinite(loss):
-            raise FloatingPointError(f"the loss became {loss} at a learning rate of {net.lr:g}; lower lr")
-        net.module_.after_step()
-        self.schedule.advance()
-        self.on_step(loss)
+class Trained(NamedTuple):
+    history: pd.DataFrame
+    spread: np.ndarray  # of RP-DAC's prototypes, for each kind of domain; empty without it
 
 
 def train(
-    objective: Objective,
-    batches: Iterator[dict[str, Any]],
+    module: nn.Module,
+    criterion: nn.Module,
+    batches: Iterator[Batch],
     schedule: Schedule,
+    optimisation: Optimisation,
+    runtime: Runtime,
     *,
-    lr: float,
-    weight_decay: float,
-    decoupled: bool = True,
-    accumulate: int = 1,
-    device: torch.device,
-    title: str,
-    verbose: bool,
-    on_step: Callable[[], None] = lambda: None,
-) -> pd.DataFrame:
-    """Train with AdamW, or Adam unless `decoupled`, until the schedule ends. Return each step's loss and time."""
-    started = time.monotonic()
-    history: list[tuple[int, float, float]] = []
+    adaptation: Adaptation | None = None,
+    hooks: Sequence[Callback] = (),
+    title: str = "training",
+) -> Trained:
+    """Lower ``criterion(module(**inputs), targets)`` until the schedule ends or a callback stops it.
 
-    def until_done() -> Iterator[Any]:
-        while schedule.progress < 1:
-            yield islice(batches, accumulate)
+    The module ends on the CPU, in evaluation mode. `hooks` are the callbacks that belong to this training.
+    """
+    schedule.start()
+    rpdac = None
+    if adaptation is not None and adaptation.is_active:
+        module, criterion, rpdac = adapted(module, criterion, adaptation)
+    with counting(100, title, optimisation.verbose, "%", delay=0) as bar, torch.enable_grad():
+        own = [_Pace(schedule, bar), *([] if rpdac is None else [rpdac]), *hooks]
+        net = make_net(module, criterion, optimisation, runtime, own).set_params(max_epochs=schedule.n_epochs)
+        _run(net.initialize(), _Epochs(batches, schedule, optimisation.accumulate), schedule)
+    on_cpu(module)
+    spread = np.empty(0) if rpdac is None else rpdac.classifier.spread().numpy()
+    return Trained(history_table(net.history, optimisation.accumulate), spread)
 
-    with counting(100, title, verbose, "%", delay=0) as bar:
 
-        def record(loss: float) -> None:
-            history.append((len(history) + 1, time.monotonic() - started, loss))
-            bar.set_postfix_str(f"loss {loss:.3g}", refresh=False)
-            bar.update(int(100 * schedule.progress) - bar.n)
-            on_step()
+class _Epochs(IterableDataset):
+    """Each pass gives the batches of the schedule's next epoch."""
 
-        trainer = _Trainer(
-            objective.to(device, memory_format=torch.channels_last),  # type: ignore[call-overload]
-            criterion=torch.nn.Identity,
-            optimizer=torch.optim.AdamW if decoupled else torch.optim.Adam,
-            optimizer__weight_decay=weight_decay,
-            optimizer__fused=device.type in ("cpu", "cuda"),
-            lr=lr,
-            accumulate=accumulate,
-            train_split=None,
-            callbacks=[_Pace(schedule, record)],
-            device=device,
-        )
-        # Not `fit`, which swallows Ctrl-C and so would pass off half a training as a whole one.
-        with torch.enable_grad():
-            trainer.initialize().fit_loop(until_done(), epochs=1)
-    return pd.DataFrame(history, columns=["step", "seconds", "loss"])
+    def __init__(self, batches: Iterator[Batch], schedule: Schedule, accumulate: int) -> None:
+        self.batches, self.schedule, self.accumulate = batches, schedule, accumulate
+
+    def __len__(self) -> int:
+        return math.ceil(self.schedule.epoch) * self.accumulate
+
+    def __iter__(self) -> Iterator[Batch]:
+        end = self.schedule.next_epoch_end
+        while self.schedule.taken < end and self.schedule.progress < 1:
+            for _ in range(self.accumulate):
+                yield next(self.batches)
+
+
+def _run(net: Net, epochs: _Epochs, schedule: Schedule) -> None:
+    """As `partial_fit`, which would swallow Ctrl-C and so pass off half a training as a whole one.
+
+    A callback such as `EarlyStopping` ends a training with the same exception, at the end of an epoch.
+    """
+    net.notify("on_train_begin", X=epochs, y=None)
+    with _noting_ctrl_c() as pressed:
+        try:
+            while schedule.progress < 1:
+                net.fit_loop(epochs, epochs=1)
+        except KeyboardInterrupt:
+            if pressed.is_set() or "train_batch_count" not in net.history[-1]:
+                raise
+    net.notify("on_train_end", X=epochs, y=None)
+
+
+@contextmanager
+def _noting_ctrl_c() -> Iterator[threading.Event]:
+    pressed, handler = threading.Event(), signal.getsignal(signal.SIGINT)
+    if threading.current_thread() is not threading.main_thread() or not callable(handler):
+        yield pressed  # no signal raises anything here
+        return
+
+    def note(*arguments: Any) -> None:
+        pressed.set()
+        handler(*arguments)
+
+    signal.signal(signal.SIGINT, note)
+    try:
+        yield pressed
+    finally:
+        signal.signal(signal.SIGINT, handler)
+
+
+class _Pace(AfterUpdate):
+    """Sets each update's learning rate, checks its loss, and moves the schedule and the progress bar on."""
+
+    def __init__(self, schedule: Schedule, bar: Any) -> None:
+        self.schedule, self.bar = schedule, bar
+
+    def on_train_begin(self, net: Net, **kwargs: Any) -> None:
+        self.started_, self.rates_ = time.monotonic(), [group["lr"] for group in net.optimizer_.param_groups]
+        self.sets_lr_ = not any(isinstance(callback, LRScheduler) for _, callback in net.callbacks_)
+        self.norms_ = [part for part in net.module_.modules() if isinstance(part, nn.BatchNorm1d | nn.BatchNorm2d)]
+
+    def on_batch_begin(self, net: Net, **kwargs: Any) -> None:
+        if self.sets_lr_:
+            for group, rate in zip(net.optimizer_.param_groups, self.rates_, strict=True):
+                group["lr"] = rate * self.schedule.lr_factor
+        if self.schedule.taken < PLAIN_MEANS:
+            for norm in self.norms_:
+                norm.momentum = 1 / (self.schedule.taken + 1)
+
+    def on_update(self, net: Net) -> None:
+        loss = sum(batch["train_loss"] for batch in net.history[-1]["batches"][-net.accumulate :]) / net.accumulate
+        if not math.isfinite(loss):
+            raise FloatingPointError(f"the loss became {loss} at a learning rate of {net.lr:g}; lower lr")
+        self.schedule.advance()
+        net.history.record_batch("seconds", time.monotonic() - self.started_)
+        self.bar.set_postfix_str(f"loss {loss:.3g}", refresh=False)
+        self.bar.update(int(100 * self.schedule.progress) - self.bar.n)

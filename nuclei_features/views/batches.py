@@ -1,6 +1,7 @@
-"""The plain views of many tiles, in batches of an even size."""
+"""The windows and plain views of many tiles, in pieces whose memory is bounded."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -8,22 +9,41 @@ import torch
 from .._threads import map_threads
 from .render import render
 from .tiles import Tile
-from .windows import Windows, cut_windows
+from .windows import Framing, Windows, cut_windows, window_bytes
+
+PIECE_BYTES = 32 * 2**20
 
 
-def cut_tiles(
-    tiles: Iterable[Tile], *, context: int, align: bool, turnable: bool
-) -> Iterator[tuple[np.ndarray, Windows]]:
-    """Each tile's rows and windows, cut ahead on a few of the threads that torch may use."""
+def cut_tiles(tiles: Iterable[Tile], framing: Framing, *, turnable: bool) -> Iterator[tuple[np.ndarray, Windows]]:
+    """Rows and their windows, cut ahead on a few of the threads that torch may use. The rows keep their order."""
 
     def cut(tile: Tile) -> tuple[np.ndarray, Windows]:
-        return tile.rows, cut_windows(tile, context=context, align=align, turnable=turnable)
+        return tile.rows, cut_windows(tile, framing, turnable=turnable)
 
-    return map_threads(cut, tiles, min(torch.get_num_threads(), 4))
+    pieces = (piece for tile in tiles for piece in _pieces(tile, framing, turnable))
+    return map_threads(cut, pieces, min(torch.get_num_threads(), 4))
+
+
+def _pieces(tile: Tile, framing: Framing, turnable: bool) -> Iterator[Tile]:
+    if len(tile.rows) == 1 or (sizes := window_bytes(tile.masks, framing, turnable)).sum() <= PIECE_BYTES:
+        yield tile
+        return
+    piece = np.cumsum(sizes) // PIECE_BYTES
+    for own in np.split(np.arange(len(sizes)), np.flatnonzero(np.diff(piece)) + 1):
+        yield replace(tile, rows=tile.rows[own], masks=tile.masks.take(own))
+
+
+def training_windows(tiles: Sequence[Tile], framing: Framing) -> Windows:
+    """The turnable windows of the tiles' rows end to end. They are written into place, so none is held twice."""
+    windows, done = Windows.blank([tile.masks for tile in tiles], framing), 0
+    for _, piece in cut_tiles(tiles, framing, turnable=True):
+        windows.write(done, piece)
+        done += len(piece)
+    return windows
 
 
 def plain_batches(
-    tiles: Iterable[Tile], size: int, *, context: int = 0, align: bool = False
+    tiles: Iterable[Tile], size: int, framing: Framing
 ) -> Iterator[tuple[np.ndarray, dict[str, torch.Tensor]]]:
     """Row numbers and their views. Small tiles share a batch."""
 
@@ -35,12 +55,12 @@ def plain_batches(
             yield rows[batch], render(windows, batch)
 
     waiting: list[tuple[np.ndarray, Windows]] = []
-    count = 0
-    for item in cut_tiles(tiles, context=context, align=align, turnable=False):
-        waiting.append(item)
-        count += len(item[0])
-        if count >= 8 * size:
-            count = 0
+    count = held = 0
+    for rows, windows in cut_tiles(tiles, framing, turnable=False):
+        waiting.append((rows, windows))
+        count, held = count + len(rows), held + windows.patches.nbytes
+        if count >= 8 * size or held >= PIECE_BYTES:
+            count = held = 0
             yield from drain()
     if waiting:
         yield from drain()

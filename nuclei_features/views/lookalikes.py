@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from .descriptors import describe
+from .descriptors import Descriptors
 from .neighbours import nearest
-from .render import render
+from .render import render_plain
 from .tiles import Tile
 from .windows import Windows
 
@@ -25,8 +25,7 @@ WEIGHTS = {
 def find_lookalikes(tiles: list[Tile], windows: Windows) -> np.ndarray:
     """Row numbers of shape (n, 3), among the tiles' rows end to end. A nucleus without neighbours gets itself."""
     samples = replace(windows, context=windows.context[:, :0, :0])
-    parts = np.array_split(np.arange(len(windows)), -(-len(windows) // 256))
-    described = (describe(render(samples, rows), with_size=True) for rows in parts)
+    described = map(Descriptors(with_size=True).measure, render_plain(samples, np.arange(len(windows))))
     looks = np.concatenate([np.column_stack([found[name] for name in WEIGHTS]) for found in described])
     looks *= np.array(list(WEIGHTS.values())) / (looks.std(axis=0) + 1e-6)
 

@@ -1,4 +1,6 @@
-"""Drawing a batch of 32×32 views from windows."""
+"""Drawing a batch of views from windows."""
+
+from collections.abc import Iterator
 
 import numpy as np
 import torch
@@ -6,7 +8,7 @@ import torch
 from .._jit import inline_kernel, kernel
 from .augment import Changes, no_changes
 from .colour import recolour
-from .windows import MARGIN, VIEW_SIZE, Windows
+from .windows import Windows
 
 
 def render(windows: Windows, rows: np.ndarray, changes: Changes | None = None) -> dict[str, torch.Tensor]:
@@ -14,24 +16,24 @@ def render(windows: Windows, rows: np.ndarray, changes: Changes | None = None) -
 
     Returns
     -------
-    x : tensor of shape (n, 4, 32, 32)
+    x : tensor of shape (n, 4, size, size)
         The box and its margin, resized bilinearly; RGB and the mask, from 0 to 1.
     sizes : tensor of shape (n, 2)
         The bare box's height and width, updated for the geometry.
-    context : tensor of shape (n, 4, 32, 32)
+    context : tensor of shape (n, 4, size, size)
         Only if the windows have one.
     """
     changes = no_changes(len(rows)) if changes is None else changes
-    frames = windows.frames[rows]
+    frames, size = windows.frames[rows], windows.framing.size
     cos, sin = np.abs(np.cos(changes.turn))[:, None], np.abs(np.sin(changes.turn))[:, None]
     sizes = frames[:, 2:4] * cos + frames[:, 3:1:-1] * sin
     angles = frames[:, 4] + changes.turn + changes.tilt
 
-    maps = _maps(frames[:, :2], sizes + 2 * MARGIN, angles, changes)
-    views = {"x": _warp(windows.patches, windows.starts[rows], windows.sides[rows], maps)}
+    maps = _maps(frames[:, :2], sizes + 2 * windows.framing.margin, angles, changes, size)
+    views = {"x": _warp(windows.patches, windows.starts[rows], windows.sides[rows], maps, size)}
     if side := windows.context.shape[1]:
-        maps = _maps(np.full((len(rows), 2), (side - 1) / 2), np.full((len(rows), 2), VIEW_SIZE), angles, changes)
-        views["context"] = _warp(windows.context.reshape(-1, 4), rows * side**2, np.full(len(rows), side), maps)
+        maps = _maps(np.full((len(rows), 2), (side - 1) / 2), np.full((len(rows), 2), size), angles, changes, size)
+        views["context"] = _warp(windows.context.reshape(-1, 4), rows * side**2, np.full(len(rows), side), maps, size)
     for view, masked in zip(views.values(), changes.masked.T, strict=False):
         view[~masked, 3] = 0
     batch = {name: torch.from_numpy(view) for name, view in views.items()}
@@ -40,21 +42,27 @@ def render(windows: Windows, rows: np.ndarray, changes: Changes | None = None) -
     return {**batch, "sizes": torch.from_numpy((sizes * changes.zoom).astype(np.float32))}
 
 
-def _maps(centres: np.ndarray, extents: np.ndarray, angles: np.ndarray, changes: Changes) -> np.ndarray:
+def render_plain(windows: Windows, rows: np.ndarray, batch_size: int = 256) -> Iterator[dict[str, torch.Tensor]]:
+    """The unchanged views of any number of rows, a batch at a time."""
+    for start in range(0, len(rows), batch_size):
+        yield render(windows, rows[start : start + batch_size])
+
+
+def _maps(centres: np.ndarray, extents: np.ndarray, angles: np.ndarray, changes: Changes, size: int) -> np.ndarray:
     """Affine maps, of shape (n, 2, 3), from a view's (row, column, 1) to a patch's (y, x)."""
     cos, sin = np.cos(angles), np.sin(angles)
     axes = np.stack([cos, sin, -sin, cos], axis=1).reshape(-1, 2, 2) * extents[:, None, :]
-    steps = axes * (changes.zoom * changes.flips)[:, None, :] / VIEW_SIZE
-    first = centres + (axes * changes.shift[:, None, :]).sum(axis=2) - steps.sum(axis=2) * (VIEW_SIZE - 1) / 2
+    steps = axes * (changes.zoom * changes.flips)[:, None, :] / size
+    first = centres + (axes * changes.shift[:, None, :]).sum(axis=2) - steps.sum(axis=2) * (size - 1) / 2
     return np.concatenate([steps, first[..., None]], axis=2)
 
 
 @kernel
-def _warp(patches: np.ndarray, starts: np.ndarray, sides: np.ndarray, maps: np.ndarray) -> np.ndarray:
+def _warp(patches: np.ndarray, starts: np.ndarray, sides: np.ndarray, maps: np.ndarray, size: int) -> np.ndarray:
     """Bilinear sampling in three loops, so that only the one that fetches whole pixels does not vectorise."""
-    area, pixels = VIEW_SIZE**2, patches.reshape(-1).view(np.uint32)
+    area, pixels = size**2, patches.reshape(-1).view(np.uint32)
     views = np.empty((len(starts), 4, area), np.float32)
-    rows, columns = (np.arange(area) // VIEW_SIZE).astype(np.float64), (np.arange(area) % VIEW_SIZE).astype(np.float64)
+    rows, columns = (np.arange(area) // size).astype(np.float64), (np.arange(area) % size).astype(np.float64)
     places, down, across = np.empty(area, np.int32), np.empty(area, np.float32), np.empty(area, np.float32)
     corners = np.empty((4, area), np.uint32)
     for i in range(len(starts)):
@@ -74,7 +82,7 @@ def _warp(patches: np.ndarray, starts: np.ndarray, sides: np.ndarray, maps: np.n
                 above += across[k] * (_channel(corners[1, k], c) - above)
                 below += across[k] * (_channel(corners[3, k], c) - below)
                 views[i, c, k] = (above + down[k] * (below - above)) * np.float32(1 / 255)
-    return views.reshape(len(starts), 4, VIEW_SIZE, VIEW_SIZE)
+    return views.reshape(len(starts), 4, size, size)
 
 
 @inline_kernel

@@ -1,21 +1,45 @@
 """The pixels around each nucleus, cut once so that any number of views can be drawn from them."""
 
+import math
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from typing import Annotated, Self
 
 import numpy as np
 
 from .._jit import kernel
+from .._records import record
 from ..images import read_mirrored
-from ..masks import paint, second_moments
+from ..masks import Masks, paint, second_moments
 from .tiles import Tile
 
 VIEW_SIZE = 32
 MARGIN = 5
 MAX_ZOOM = 1.15
 MAX_CONTEXT = 512
+
+
+@record("framing")
+class Framing:
+    """What a view shows of a nucleus.
+
+    Attributes
+    ----------
+    context : int
+        The side of the window around it, in pixels: a multiple of `size`, or 0 for none.
+    align : bool
+        Whether its box follows its long axis.
+    size : int
+        The side of a view.
+    margin : int
+        The pixels around the box that the view shows too.
+    """
+
+    context: Annotated[int, "context"] = 0
+    align: Annotated[bool, "align"] = False
+    size: Annotated[int, "size"] = VIEW_SIZE
+    margin: Annotated[int, "margin"] = MARGIN
 
 
 @dataclass(frozen=True)
@@ -31,16 +55,34 @@ class Windows:
         The nucleus's box: its centre's y and x in its patch, its height, its width and its angle.
     context : uint8 array of shape (n, side, side, 4)
         The surroundings, shrunk, with the masks of all nuclei. `side` is 0 if there is no context.
+    framing : Framing
     """
 
     patches: np.ndarray
     sides: np.ndarray
     frames: np.ndarray
     context: np.ndarray
+    framing: Framing
 
     @classmethod
     def concatenate(cls, parts: Sequence[Self]) -> Self:
-        return cls(*(np.concatenate([getattr(part, field.name) for part in parts]) for field in fields(cls)))
+        arrays = zip(*((part.patches, part.sides, part.frames, part.context) for part in parts), strict=True)
+        patches, sides, frames, context = map(np.concatenate, arrays)
+        return cls(patches, sides, frames, context, parts[0].framing)
+
+    @classmethod
+    def blank(cls, groups: Sequence[Masks], framing: Framing) -> Self:
+        """Room for the turnable windows of these nuclei, which `write` fills."""
+        sides = np.concatenate([_measure(masks, framing, turnable=True)[1] for masks in groups])
+        n, cells = len(sides), _context_cells(framing, turnable=True)
+        patches, context = np.empty(((sides**2).sum(), 4), np.uint8), np.empty((n, cells, cells, 4), np.uint8)
+        return cls(patches, sides, np.empty((n, 5)), context, framing)
+
+    def write(self, first: int, part: Self) -> None:
+        """Fill the rows from `first` on."""
+        rows, start = slice(first, first + len(part)), self.starts[first]
+        self.patches[start : start + len(part.patches)] = part.patches
+        self.frames[rows], self.context[rows] = part.frames, part.context
 
     def __len__(self) -> int:
         return len(self.sides)
@@ -51,35 +93,47 @@ class Windows:
         return np.cumsum(self.sides**2) - self.sides**2
 
 
-def cut_windows(tile: Tile, *, context: int = 0, align: bool = False, turnable: bool = True) -> Windows:
-    """Cut the windows of a tile's nuclei.
+def window_bytes(masks: Masks, framing: Framing, turnable: bool) -> np.ndarray:
+    """The memory that the windows of each nucleus take."""
+    return 4 * (_measure(masks, framing, turnable)[1] ** 2 + _context_cells(framing, turnable) ** 2)
 
-    `context` is the side of the context window, a multiple of 32 px, or 0. With `align`, a box follows its
-    nucleus's long axis. Unless `turnable`, there is room only for the plain view, which is the same.
-    """
-    masks = tile.masks
-    frames = _frames(masks.boxes, masks.starts, masks.runs, align)
+
+def _measure(masks: Masks, framing: Framing, turnable: bool) -> tuple[np.ndarray, np.ndarray]:
+    """Each nucleus's frame in its image, and the side of a patch that has room for its views."""
+    frames = _frames(masks.boxes, masks.starts, masks.runs, framing.align)
     height, width = frames[:, 2:4].T
-    reach = np.hypot(height / 2 + MARGIN, width / 2 + MARGIN)
+    reach = np.hypot(height / 2 + framing.margin, width / 2 + framing.margin)
     if turnable:  # an upright box grows as it turns, most at 45°; an aligned one is only tilted
-        reach = MAX_ZOOM * (reach if align else (height + width) / 2 + MARGIN * np.sqrt(2))
-    sides = 2 * np.ceil(reach).astype(np.int64) + 3
+        reach = MAX_ZOOM * (reach if framing.align else (height + width) / 2 + framing.margin * np.sqrt(2))
+    return frames, 2 * np.ceil(reach).astype(np.int64) + 3
+
+
+def _context_cells(framing: Framing, turnable: bool) -> int:
+    """The side of the shrunk surroundings, which have room for a turned view if one may be drawn."""
+    if not framing.context:
+        return 0
+    return 2 * math.ceil(framing.size / 2 * (math.sqrt(2) * MAX_ZOOM if turnable or framing.align else 1))
+
+
+def cut_windows(tile: Tile, framing: Framing, *, turnable: bool = True) -> Windows:
+    """Cut the windows of a tile's nuclei. Unless `turnable`, there is room only for the plain view."""
+    masks = tile.masks
+    frames, sides = _measure(masks, framing, turnable)
     centres = np.floor(frames[:, :2]).astype(np.int64)
     corners = centres - sides[:, None] // 2
     frames[:, :2] -= corners
 
-    step = context // VIEW_SIZE
-    cells = 2 * int(np.ceil(VIEW_SIZE / 2 * (np.sqrt(2) * MAX_ZOOM if turnable or align else 1))) * (step > 0)
+    step, cells = framing.context // framing.size, _context_cells(framing, turnable)
     half = np.maximum(sides // 2 + 1, cells * step // 2 + 1)[:, None]
     origin = (centres - half).min(axis=0)
     region = (*origin.tolist(), *(centres + half).max(axis=0).tolist())
     pixels = tile.source.read(*region)
     patches = _cut(pixels, corners - origin, sides, masks.boxes[:, :2] - corners, masks.starts, masks.runs)
     if not step:
-        return Windows(patches, sides, frames, np.empty((len(sides), 0, 0, 4), np.uint8))
+        return Windows(patches, sides, frames, np.empty((len(sides), 0, 0, 4), np.uint8), framing)
     cover = read_mirrored((tile.nearby or tile.source.masks).draw, tile.source.shape, *region)
     shrunk = _shrink(pixels, cover, centres + 1 - cells * step // 2 - origin, cells, step)
-    return Windows(patches, sides, frames, shrunk)
+    return Windows(patches, sides, frames, shrunk, framing)
 
 
 @kernel

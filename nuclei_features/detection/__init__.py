@@ -1,0 +1,5 @@
+"""Scanning tiles for peaks without seams, for nuclei and for mitoses."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,0 +1,59 @@
+"""From a borrowed network's many values to a few that suit kNN."""
+
+import math
+from typing import Annotated, Self
+
+import numpy as np
+from sklearn.utils.extmath import randomized_svd
+
+from .._records import record
+from ._base import unit_length
+
+SIZE_WEIGHT = 0.25  # of the two sizes together, beside the unit vector
+
+
+@record("reduction")
+class Reduction:
+    """Standardises a network's values and the two log sizes after them, and scales the values to unit length.
+
+    Attributes
+    ----------
+    mean, scale : arrays of shape (n_values + 2,)
+    components : array of shape (n_components, n_values), or None
+        The principal axes to project the values on.
+    length_floor : float
+        Values that are shorter than this are not stretched to unit length.
+    size_weight : float or None
+        The factor on each size; None leaves them out.
+    """
+
+    mean: Annotated[np.ndarray, "mean"]
+    scale: Annotated[np.ndarray, "scale"]
+    components: Annotated[np.ndarray | None, "components"]
+    length_floor: Annotated[float, "length_floor"]
+    size_weight: Annotated[float | None, "size_weight"]
+
+    @classmethod
+    def fitted(cls, raw: np.ndarray, n_components: int | None, with_size: bool) -> Self:
+        mean, deviation, n_values = raw.mean(axis=0), raw.std(axis=0), raw.shape[1] - 2
+        # The floor keeps a channel that is nearly dead on these images from blowing up on others.
+        floor = 0.1 * deviation[:-2].mean() + 0.01 * np.abs(mean[:-2]).mean() + 1e-6
+        scale = np.maximum(deviation, np.r_[np.full(n_values, floor), 0.05, 0.05], dtype=np.float32)
+        components = None
+        if n_components is not None and n_components < n_values:
+            components = randomized_svd(((raw - mean) / scale)[:, :-2], n_components, n_iter=4, random_state=0)[2]
+        # This one keeps rounding noise small where a row lies at the mean, as the only row of a fit does.
+        length_floor = 0.1 * math.sqrt(len(mean))
+        return cls(mean, scale, components, length_floor, SIZE_WEIGHT / math.sqrt(2) if with_size else None)
+
+    @property
+    def n_values(self) -> int:
+        """Of the output, before any sizes."""
+        return len(self.mean) - 2 if self.components is None else len(self.components)
+
+    def apply(self, raw: np.ndarray) -> np.ndarray:
+        values, sizes = np.hsplit((raw - self.mean) / self.scale, [len(self.mean) - 2])
+        if self.components is not None:
+            values = values @ self.components.T
+        values = unit_length(values, self.length_floor)
+        return values if self.size_weight is None else np.hstack([values, sizes * np.float32(self.size_weight)])

@@ -1,0 +1,76 @@
+"""What a trained encoder predicts with, and how the scale of its output is set."""
+
+from collections.abc import Iterable
+from typing import Annotated, Any, NamedTuple
+
+import numpy as np
+
+from .._records import record
+from ..nn import Runtime
+from ..views.batches import plain_batches
+from ..views.render import render_plain
+from ..views.tiles import Tile
+from ..views.windows import Windows
+from ._base import Chunks, unit_length
+from ._close_up import CloseUp
+
+DESCRIPTOR_WEIGHT = 0.25
+DESCRIPTOR_LIMIT = 4
+
+
+@record("trained_model")
+class TrainedModel:
+    """Gives the close-up's encoding, standardised and of unit length, followed by its weighted descriptors.
+
+    Attributes
+    ----------
+    mean, scale : arrays
+        Of the encoding's columns, then of the descriptors.
+    length_floor : float
+        A standardised encoding that is shorter than this is not stretched to unit length.
+    descriptor_weight, descriptor_limit : float
+        A standardised descriptor is clipped at the limit, and multiplied by the weight.
+    """
+
+    close_up: Annotated[CloseUp, "close_up"]
+    precision: Annotated[str, "precision"]
+    mean: Annotated[np.ndarray, "mean"]
+    scale: Annotated[np.ndarray, "scale"]
+    length_floor: Annotated[float, "length_floor"]
+    descriptor_weight: Annotated[float, "descriptor_weight"]
+    descriptor_limit: Annotated[float, "descriptor_limit"]
+
+    def encode(self, tiles: Iterable[Tile], device: Any) -> Chunks:
+        runtime = Runtime.on(device, self.precision)
+        network = runtime.prepared(self.close_up.network)
+        for rows, views in plain_batches(tiles, 128 if runtime.is_cpu else 1024, self.close_up.framing):
+            scaled = (self.close_up.read(views, network, runtime).joined() - self.mean) / self.scale
+            encoding, descriptors = np.hsplit(scaled, [network.out_features])
+            descriptors = self.descriptor_weight * descriptors.clip(-self.descriptor_limit, self.descriptor_limit)
+            yield rows, np.hstack([unit_length(encoding, self.length_floor), descriptors])
+
+
+class Calibrated(NamedTuple):
+    model: TrainedModel
+    columns: list[str]  # without the encoder's prefix
+    spread: float  # the encoding's deviation over its size; near 0 if it has collapsed
+
+
+def calibrate(close_up: CloseUp, windows: Windows, rows: np.ndarray, runtime: Runtime) -> Calibrated:
+    """Set the scale of the output from the plain views of some rows."""
+    network, n = runtime.prepared(close_up.network), close_up.network.out_features
+    parts = [close_up.read(views, network, runtime) for views in render_plain(windows, rows, 64)]
+    raw, descriptors = np.concatenate([part.joined() for part in parts]), list(parts[0].descriptors)
+    deviation, size = raw.std(axis=0), np.abs(raw[:, :n]).mean() + 1e-12
+    # The floors keep a nearly constant column from turning rounding noise into a feature.
+    floors = np.r_[np.full(n, 0.05 * size), np.full(len(descriptors), 0.005)].astype(np.float32)
+    model = TrainedModel(
+        close_up,
+        runtime.precision,
+        mean=raw.mean(axis=0),
+        scale=deviation + floors,
+        length_floor=1,
+        descriptor_weight=DESCRIPTOR_WEIGHT,
+        descriptor_limit=DESCRIPTOR_LIMIT,
+    )
+    return Calibrated(model, [*map(str, range(n)), *descriptors], float(deviation[:n].mean() / size))
