@@ -86,7 +86,7 @@ def test_pixel_size_from_metadata(tmp_path, image, squares, options, expected):
     tifffile.imwrite(tmp_path / "a.tif", image, **options)
     np.save(tmp_path / "a.npy", squares)
     assert ManualEncoder().fit(read_nuclei(tmp_path, tmp_path)).mpp_ == pytest.approx(expected)
-    assert ManualEncoder().fit(read_nuclei(tmp_path, tmp_path, mpp=2)).mpp_ == 2
+    assert ManualEncoder().fit(read_nuclei(tmp_path, tmp_path, mpp=2, override_mpp=True)).mpp_ == 2
 
 
 def test_nuclei_across_tiles(tmp_path, monkeypatch):
@@ -183,7 +183,7 @@ def test_truncated_image_names_the_file(tmp_path, image, squares, name):
 
 
 def test_untiled_limit(png, monkeypatch):
-    monkeypatch.setattr("nuclei_features.images._open.MAX_UNTILED_PIXELS", 1000)
+    monkeypatch.setattr("nuclei_features.images._plain.MAX_UNTILED_PIXELS", 1000)
     with pytest.raises(ValueError, match="tiled TIFF"):
         read_nuclei(png, png)
 
@@ -193,15 +193,18 @@ def test_untiled_limit(png, monkeypatch):
 )
 def test_real_slides_equal_tifffile(data, name, mpp):
     from nuclei_features.images import open_image
-    from nuclei_features.images._tiff import TiffPixels
 
     path = data / "formats" / "slides" / name
     pixels = open_image(path)
     assert pixels.mpp == pytest.approx(mpp, abs=1e-4)
-    assert pixels.shape == TiffPixels(path).shape
+    with tifffile.TiffFile(path) as tiff:
+        assert pixels.shape == tiff.series[0].shape
     if name != "1065626.svs":  # whose JPEG 2000 colour space tifffile leaves as it is
         assert (
-            np.abs(pixels.read(500, 900, 800, 1100) - tifffile.imread(path)[500:800, 900:1100].astype(int)).mean() < 1
+            np.abs(
+                pixels.levels[0].read(500, 900, 800, 1100) - tifffile.imread(path)[500:800, 900:1100].astype(int)
+            ).mean()
+            < 1
         )
 
 
@@ -211,7 +214,9 @@ def test_a_scanners_file_named_tif_reads_as_the_slide(data, tmp_path):
     (tmp_path / "a.tif").symlink_to(data / "formats" / "slides" / "1065626.svs")
     renamed, original = open_image(tmp_path / "a.tif"), open_image((tmp_path / "a.tif").resolve())
     assert renamed.mpp == original.mpp
-    np.testing.assert_array_equal(renamed.read(5000, 5000, 5050, 5050), original.read(5000, 5000, 5050, 5050))
+    np.testing.assert_array_equal(
+        renamed.levels[0].read(5000, 5000, 5050, 5050), original.levels[0].read(5000, 5000, 5050, 5050)
+    )
 
 
 def test_cmyk_is_not_taken_for_rgba(tmp_path, image):

@@ -88,8 +88,8 @@ def test_table(tmp_path, separator):
     ("name", "text", "message"),
     [
         ("p.csv", "image,x\na,1\n", "no column 'y'"),
-        ("p.csv", "image,x,y\na,1,\n", "point 1 lacks"),
-        ("p.csv", "image,x,y\na,1,two\n", "point 1 has y = 'two'"),
+        ("p.csv", "image,x,y\na,1,\n", "line 2 lacks"),
+        ("p.csv", "image,x,y\na,1,two\n", "line 2 has y = 'two'"),
         ("p.csv", "image;x;y\na;1,178;2\n", "decimal point"),
         ("p.csv", "image,x,y,category\na,1,2,3\n", "category 3"),
         ("p.json", "[]", "not MIDOG's"),

@@ -20,7 +20,7 @@ from nuclei_features.views.augment import Augmentation
 
 
 def dotted(shape, points, mpp=0.45):
-    pixels = np.full((*shape, 3), 180, np.uint8)
+    pixels = np.full((*shape, 3), (180, 150, 180), np.uint8)
     for x, y in points:
         pixels[max(y - 1, 0) : y + 2, max(x - 1, 0) : x + 2] = 0
     return as_images([pixels], mpp, None)[0]

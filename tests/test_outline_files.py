@@ -11,7 +11,7 @@ import shapely
 from PIL import Image
 from scipy.ndimage import binary_fill_holes
 
-from nuclei_features import extract_nuclei, read_nuclei, write_geojson
+from nuclei_features import extract_nuclei, images, read_nuclei, write_geojson
 
 from .helpers import areas, blobs, box, feature, full_masks, write_features
 
@@ -20,6 +20,10 @@ from .helpers import areas, blobs, box, feature, full_masks, write_features
 def png(tmp_path, image):
     Image.fromarray(image).save(tmp_path / "a.png")
     return tmp_path / "a.png"
+
+
+def blank(side):
+    return images.Image(np.broadcast_to(np.uint8(255), (side, side, 3)), "a")
 
 
 def stars(seed):
@@ -61,7 +65,7 @@ def as_geoparquet(path, polygons):
 @pytest.mark.parametrize("write", [as_geojson, as_xml, as_rois, as_geoparquet])
 @pytest.mark.parametrize("seed", range(5))
 def test_a_pixel_is_inside_if_shapely_says_its_centre_is(png, write, seed, monkeypatch):
-    monkeypatch.setattr("nuclei_features.masks._from_outlines.BATCH_SIZE", 3)
+    monkeypatch.setattr("nuclei_features.files.outlines.BATCH_SIZE", 3)
     polygons, (y, x) = stars(seed), np.mgrid[:64, :64] + 0.5
     np.testing.assert_array_equal(
         full_masks(read_nuclei(png, write(png, polygons))), shapely.contains_xy(polygons[:, None, None], x, y)
@@ -201,7 +205,7 @@ def test_qupath_cells_give_their_nuclei(data, name):
     from nuclei_features.masks import read_segmentation
 
     path = data / "formats" / "qupath" / name
-    found, cells = read_segmentation(path, (10**5, 10**5), "a", None), json.loads(path.read_text())
+    found, cells = read_segmentation(path, blank(10**5)), json.loads(path.read_text())
     cells = cells["features"] if isinstance(cells, dict) else cells
     expected = [shapely.geometry.shape(cell["nucleusGeometry"]).area for cell in cells]
     np.testing.assert_allclose([found.masks.dense(i).sum() for i in range(len(cells))], expected, rtol=0.01)
@@ -212,5 +216,5 @@ def test_real_imagej_archive(data):
     from nuclei_features.masks import read_segmentation
 
     path = data / "formats" / "imagej" / "EduROIs.zip"
-    found, rois = read_segmentation(path, (5000, 5000), "a", None), roifile.roiread(path)
+    found, rois = read_segmentation(path, blank(5000)), roifile.roiread(path)
     assert found.masks.boxes.tolist() == [[roi.top, roi.left, roi.bottom, roi.right] for roi in rois]

@@ -81,7 +81,7 @@ def test_one_bad_slide_stops_no_other_and_leaves_no_stale_output(lab, tmp_path):
 
 
 def test_a_full_disk_leaves_nothing_partial(lab, tmp_path, monkeypatch):
-    def fill(table, values, path):
+    def fill(parts, path):
         path.write_bytes(b"half")
         raise OSError(errno.ENOSPC, "full")
 

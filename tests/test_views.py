@@ -5,10 +5,8 @@ from PIL import Image
 from skimage.draw import ellipse
 from torch.nn import functional
 
-from nuclei_features import extract_nuclei
+from nuclei_features import extract_nuclei, images
 from nuclei_features.datasets import make_nuclei
-from nuclei_features.files.pixels import ArrayPixels
-from nuclei_features.images import read_rgb
 from nuclei_features.views import colour
 from nuclei_features.views.augment import PAPER, no_changes
 from nuclei_features.views.lookalikes import find_lookalikes
@@ -144,5 +142,5 @@ def test_any_region_is_mirrored_as_numpy_pads(seed):
     image = random.integers(0, 256, (*random.integers(1, 9, 2), 3), np.uint8)
     padded = np.pad(image, ((20, 20), (20, 20), (0, 0)), "symmetric")
     for (top, left), size in zip(random.integers(-20, 11, (200, 2)), random.integers(1, 11, (200, 2)), strict=True):
-        region = read_rgb(ArrayPixels(image), top, left, top + size[0], left + size[1])
+        region = images.Image(image).read(top, left, top + size[0], left + size[1])
         np.testing.assert_array_equal(region, padded[top + 20 :, left + 20 :][: size[0], : size[1]])

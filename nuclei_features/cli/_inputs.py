@@ -34,7 +34,7 @@ def read_sample(
                 table = read_pair(pair, args.mpp, args.kind)
                 nuclei, labels = as_nuclei(table), None if files else table.get("type")
                 if pair.name in files and len(table):
-                    labels = labels_from(files[pair.name], nuclei.sources[0].masks)
+                    labels = labels_from(files[pair.name], nuclei.sources[0])
             except FileError as error:
                 if len(pairs) == 1:
                     raise

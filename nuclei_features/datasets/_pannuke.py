@@ -9,8 +9,7 @@ import pandas as pd
 
 from .._cache import PIXELS
 from ..files.errors import reading
-from ..files.pixels import ArrayPixels
-from ..images import StoredFile, read_rgb
+from ..images import Image, StoredFile
 from ..masks import Masks, Segmentation, masks_from_labels
 from ..table import Source, concat_tables, make_table
 
@@ -75,7 +74,8 @@ class _Patch(Source):
     def masks(self) -> Masks:
         return self._masks
 
-    def read(self, top: int, left: int, bottom: int, right: int) -> np.ndarray:
+    @property
+    def image(self) -> Image:
         def check_once() -> np.ndarray:
             self._images.unchanged_path()
             return np.empty(0)
@@ -83,4 +83,8 @@ class _Patch(Source):
         with reading(self._images.path):
             PIXELS.get((self._images.path, self._images.fingerprint), check_once)
             pixels = _patch(self._images.path, self._index).astype(np.uint8)  # stored as floats from 0 to 255
-            return read_rgb(ArrayPixels(pixels), top, left, bottom, right)
+            return Image(pixels, self.name, self.mpp)
+
+    @property
+    def paths(self) -> list[Path]:
+        return [self._images.path]

@@ -19,7 +19,8 @@ def load_tnbc(path: str | Path) -> tuple[pd.DataFrame, pd.DataFrame]:
     -------
     train, test : DataFrame
         Slides 1 and 9 are the test set, and the brain slides are left out. `type` is the mask's value, without
-        the myoepithelial and necrotic nuclei; `slide` is the slide's number.
+        the myoepithelial and necrotic nuclei; `slide` is the slide's number. The values 4 to 7 stay four
+        classes, which the authors' later program merges into one: for that, use ``type.replace([5, 6, 7], 4)``.
     """
     tables = [
         read_pair(pair, 0.25, "classes").assign(slide=slide)

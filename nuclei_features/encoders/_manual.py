@@ -7,8 +7,9 @@ import numpy as np
 
 from .._threads import map_threads, n_threads
 from ..features import DILATION, FEATURE_NAMES, measure
+from ..images import scale_between
 from ..table import NucleiArray
-from ..views.tiles import Tile, sample_tiles
+from ..views.tiles import Tile, iter_tiles, sample_tiles
 from ._base import Chunks, Encoder, in_row_order
 
 MAX_FIT_SAMPLES = 200_000
@@ -47,7 +48,7 @@ class ManualEncoder(Encoder):
         self.mean_, self.scale_ = np.zeros(68, np.float32), np.ones(68, np.float32)
         if not self.standardize:
             return None
-        tiles = sample_tiles(nuclei, self.mpp_, MAX_FIT_SAMPLES, np.random.default_rng(0))
+        tiles = sample_tiles(nuclei, None, MAX_FIT_SAMPLES, np.random.default_rng(0))
         raw = in_row_order(list(self._measure(tiles)))
         deviation = raw.std(axis=0, dtype=np.float64)
         self.mean_ = raw.mean(axis=0, dtype=np.float64).astype(np.float32)
@@ -55,8 +56,14 @@ class ManualEncoder(Encoder):
         return (raw - self.mean_) / self.scale_ if len(raw) == len(nuclei) else None
 
     def _measure(self, tiles: Iterator[Tile]) -> Chunks:
-        return map_threads(lambda tile: (tile.rows, measure(tile)), tiles, n_threads(self.n_jobs))
+        """The tiles are at their images' own sizes, since each nucleus is resampled on its own."""
+
+        def measured(tile: Tile) -> tuple[np.ndarray, np.ndarray]:
+            scale = scale_between(tile.source.mpp, self.mpp_, self.mpp_tolerance_)
+            return tile.rows, measure(tile, scale, self.dilation_)
+
+        return map_threads(measured, tiles, n_threads(self.n_jobs))
 
     def _encode(self, nuclei: NucleiArray) -> Chunks:
-        for rows, raw in self._measure(self._tiles(nuclei)):
+        for rows, raw in self._measure(iter_tiles(nuclei, None)):
             yield rows, (raw - self.mean_) / self.scale_

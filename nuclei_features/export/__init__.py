@@ -3,7 +3,7 @@
 from ._anndata import to_anndata
 from ._columns import aligned
 from ._geojson import classification, write_features, write_geojson
-from ._table import inert, write_csv, write_table
+from ._table import inert, write_csv, write_geoparquet, write_parts, write_table
 
 __all__ = [
     "aligned",
@@ -13,5 +13,7 @@ __all__ = [
     "write_csv",
     "write_features",
     "write_geojson",
+    "write_geoparquet",
+    "write_parts",
     "write_table",
 ]

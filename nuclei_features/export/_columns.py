@@ -1,28 +1,25 @@
-"""Lining up a user's values with the rows of a nuclei table."""
+"""A user's values, and the table's own, as the columns that are written."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from ..table import NucleusDtype, as_nuclei
+from ..images import check_mpp
+from ..table import NucleusDtype, as_nuclei, match_rows, names_and_ids
 
 
 def aligned(nuclei: pd.DataFrame, values: Any, name: str) -> pd.DataFrame:
-    """From the name of a column, a list or an array, a mapping of arrays, a Series or a DataFrame.
-
-    Pandas objects are matched on the index, unless theirs is just the row numbers.
-    """
+    """From the name of a column, a list or an array, a mapping of those, a Series or a DataFrame; see `match_rows`."""
     if isinstance(values, str):
         if values not in nuclei.columns:
             raise ValueError(f"{name} names {values!r}, but the table's columns are {list(nuclei.columns)}")
         values = nuclei[values]
-    frame = pd.DataFrame(values, copy=False)
-    is_numbered = frame.index.nlevels == 1 and frame.index.equals(pd.RangeIndex(len(frame)))
-    if not is_numbered and frame.index.names == nuclei.index.names and not frame.index.equals(nuclei.index):
-        if not (frame.index.is_unique and nuclei.index.isin(frame.index).all()):
-            raise ValueError(f"the index of {name} does not hold each row of the nuclei table once")
-        frame = frame.reindex(nuclei.index)
+    if isinstance(values, Mapping):
+        matched = {key: match_rows(nuclei, column, name) for key, column in values.items()}
+        values = {key: column.array if isinstance(column, pd.Series) else column for key, column in matched.items()}
+    frame = pd.DataFrame(match_rows(nuclei, values, name), copy=False)
     if len(frame) != len(nuclei):
         raise ValueError(f"{name} has {len(frame)} rows, but the table has {len(nuclei)}")
     columns = [f"feature_{column}" if isinstance(column, int) else str(column) for column in frame.columns]
@@ -31,11 +28,17 @@ def aligned(nuclei: pd.DataFrame, values: Any, name: str) -> pd.DataFrame:
     return frame
 
 
-def keyed(nuclei: pd.DataFrame) -> pd.DataFrame:
-    """`image` and `id`, taken from the nuclei themselves, then the table's other columns."""
+def keyed(nuclei: pd.DataFrame, features_mpp: float | None = None) -> pd.DataFrame:
+    """`image` and `id`, taken from the nuclei themselves; the table's other columns; and the known pixel sizes."""
     array = as_nuclei(nuclei)
-    names, ids = np.empty(len(array), object), np.empty(len(array), np.int64)
-    for source, rows in array.by_source():
-        names[rows], ids[rows] = source.name, source.masks.ids[array.positions[rows]]
+    names, ids = names_and_ids(array)
     kept = [n for n, dtype in nuclei.dtypes.items() if not isinstance(dtype, NucleusDtype) and n not in ("image", "id")]
-    return pd.DataFrame({"image": names, "id": ids} | {name: nuclei[name].array for name in kept})
+    columns = {"image": names, "id": ids} | {name: nuclei[name].array for name in kept}
+    sizes = np.full(len(array), np.nan)
+    for source, rows in array.by_source():
+        sizes[rows] = source.mpp or np.nan
+    if features_mpp is not None or not np.isnan(sizes).all():
+        columns.setdefault("mpp", sizes)
+    if features_mpp is not None:
+        columns["features_mpp"] = np.full(len(array), check_mpp(features_mpp))
+    return pd.DataFrame(columns)

@@ -14,13 +14,19 @@ import pandas as pd
 
 from ..files.atomic import atomic_write
 from ..files.formats import JSON_SUFFIXES
+from ..files.frame import check_origin, offset
 from ..masks import Masks, trace
 from ..table import as_nuclei
 from ._columns import aligned
+from ._inputs import spare_inputs
 
 
-def write_geojson(nuclei: pd.DataFrame, path: str | Path, *, classes: Any = None, measurements: Any = None) -> None:
+def write_geojson(
+    nuclei: pd.DataFrame, path: str | Path, *, classes: Any = None, measurements: Any = None, origin: str | None = None
+) -> None:
     """Write nuclei as QuPath detections, whose outlines follow the edges of their pixels.
+
+    Each has the id that its segmentation gave it: its `object_id`, such as QuPath's UUID, or else its `id`.
 
     Parameters
     ----------
@@ -32,8 +38,11 @@ def write_geojson(nuclei: pd.DataFrame, path: str | Path, *, classes: Any = None
         A column's name, or the values. Missing ones leave a nucleus unclassified.
     measurements : list of str, DataFrame or array, optional
         Names of columns, or numbers for each nucleus. Those that are not finite are left out.
+    origin : {"bounds", "slide"}, optional
+        Where to count from on a slide that states bounds; see `read_nuclei`. By default from those, as QuPath does.
     """
-    path, array = Path(path), as_nuclei(nuclei)
+    check_origin(origin)
+    path, array = Path(path).expanduser(), as_nuclei(nuclei)
     if isinstance(measurements, list) and all(isinstance(name, str) for name in measurements):
         measurements = {name: aligned(nuclei, name, "measurements")[name] for name in measurements} or None
     labels = (
@@ -50,15 +59,25 @@ def write_geojson(nuclei: pd.DataFrame, path: str | Path, *, classes: Any = None
     is_file = path.suffix.lower() in JSON_SUFFIXES
     if is_file and len(names) > 1:
         raise ValueError(f"the table has {len(names)} images, but {path} can hold one; pass a folder instead")
+    if not is_file and (len(set(names)) < len(names) or any(Path(name).name != name for name in names)):
+        raise ValueError("the images' names are not distinct file names; write each image to a file that you name")
+    targets = {name: path if is_file else path / f"{name}.geojson" for name in names}
+    spare_inputs(array, targets.values())
     if not is_file:
-        if len(set(names)) < len(names) or any(Path(name).name != name for name in names):
-            raise ValueError("the images' names are not distinct file names; write each image to a file that you name")
         path.mkdir(parents=True, exist_ok=True)
     elif not names:
         write_features(path, iter(()))
+    stated = (
+        nuclei["object_id"].to_numpy(object)
+        if "object_id" in getattr(nuclei, "columns", ())
+        else np.full(len(array), None)
+    )
     for source, rows in array.by_source():
-        features = _features(source.masks, array.positions[rows], labels[rows], values.iloc[rows])
-        write_features(path if is_file else path / f"{source.name}.geojson", features)
+        x, y = offset(source.image.corner, origin, "bounds")
+        masks = source.masks.shifted(-x, -y)
+        write_features(
+            targets[source.name], _features(masks, array.positions[rows], stated[rows], labels[rows], values.iloc[rows])
+        )
 
 
 def write_features(path: Path, features: Iterator[dict[str, Any]]) -> None:
@@ -71,12 +90,13 @@ def write_features(path: Path, features: Iterator[dict[str, Any]]) -> None:
 
 
 def _features(
-    masks: Masks, positions: np.ndarray, labels: np.ndarray, values: pd.DataFrame
+    masks: Masks, positions: np.ndarray, stated_ids: np.ndarray, labels: np.ndarray, values: pd.DataFrame
 ) -> Iterator[dict[str, Any]]:
     codes, classes = pd.factorize(labels)
     classifications, names = [classification(label) for label in classes], list(values.columns)
-    for position, code, numbers in zip(
-        positions.tolist(), codes.tolist(), values.to_numpy(float, na_value=np.nan), strict=True
+    ids = np.where(pd.isna(stated_ids), masks.ids[positions].astype(object), stated_ids)
+    for position, own_id, code, numbers in zip(
+        positions.tolist(), ids, codes.tolist(), values.to_numpy(float, na_value=np.nan), strict=True
     ):
         properties: dict[str, Any] = {"objectType": "detection"}
         if code >= 0:
@@ -87,7 +107,12 @@ def _features(
         parts = trace(masks, position)
         kind, coordinates = ("Polygon", parts[0]) if len(parts) == 1 else ("MultiPolygon", parts)
         geometry = {"type": kind, "coordinates": coordinates}
-        yield {"type": "Feature", "id": int(masks.ids[position]), "geometry": geometry, "properties": properties}
+        yield {
+            "type": "Feature",
+            "id": own_id if isinstance(own_id, int) else str(own_id),
+            "geometry": geometry,
+            "properties": properties,
+        }
 
 
 def classification(label: Any) -> dict[str, Any]:

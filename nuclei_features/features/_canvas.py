@@ -15,7 +15,7 @@ VECTOR = 32  # a loop whose length is a multiple of this has no slow remainder
 
 @inline_kernel
 def whole_vectors(length: int) -> int:
-    return -(-length // VECTOR) * VECTOR
+    return (length + VECTOR - 1) // VECTOR * VECTOR
 
 
 @inline_kernel

@@ -1,8 +1,13 @@
 """The 68 features of each nucleus of a tile."""
 
+import math
+from dataclasses import replace
+
 import numpy as np
 
 from .._jit import kernel
+from ..images import apply_filter, filter_taps
+from ..masks import scale_masks
 from ..views.tiles import Tile
 from ._canvas import at, layout
 from ._granulometry import CHORDS, granulometry
@@ -23,36 +28,90 @@ FEATURE_NAMES = (
 )
 
 
-def measure(tile: Tile) -> np.ndarray:
-    """The raw features, as float32 of shape (n, 68)."""
-    top, left, bottom, right = tile.bounds(DILATION)
-    pixels, masks = tile.source.read(top, left, bottom, right), tile.masks
-    return _measure(
-        pixels, masks.boxes - np.array([top, left, top, left]), masks.starts, masks.runs, pattern(1), pattern(3)
+def measure(tile: Tile, scale: float = 1, dilation: int = DILATION) -> np.ndarray:
+    """The raw features, as float32 of shape (n, 68), at `scale` new pixels for each of the tile's.
+
+    Each nucleus is resampled on a grid that starts at its own box, so its values do not depend on where it lies.
+    """
+    if not 0 <= dilation < len(CHORDS):
+        raise ValueError(f"dilation is {dilation}, but must be from 0 to {len(CHORDS) - 1}")
+    margin = dilation if scale == 1 else math.ceil((dilation + 3) / scale) + 2  # beyond the filter's reach
+    top, left, bottom, right = tile.bounds(margin)
+    pixels, masks, patterns = tile.source.read(top, left, bottom, right), tile.masks, (pattern(1), pattern(3))
+    boxes = masks.boxes - np.array([top, left, top, left])
+    if scale == 1:
+        return _measure(pixels, boxes, masks.starts, masks.runs, dilation, *patterns)
+    corners = boxes[:, :2].copy()
+    scaled = scale_masks(replace(masks, boxes=(boxes - np.tile(corners, 2)).astype(np.int32)), scale)
+    return _measure_scaled(
+        pixels, corners, scale, scaled.boxes.astype(np.int64), scaled.starts, scaled.runs, dilation, *patterns
     )
 
 
 @kernel
 def _measure(
-    pixels: np.ndarray, boxes: np.ndarray, starts: np.ndarray, runs: np.ndarray, inner: Pattern, outer: Pattern
+    pixels: np.ndarray,
+    boxes: np.ndarray,
+    starts: np.ndarray,
+    runs: np.ndarray,
+    dilation: int,
+    inner: Pattern,
+    outer: Pattern,
 ) -> np.ndarray:
     features, counts = np.empty((len(boxes), 68), np.float32), np.zeros(len(outer[2]), np.uint32)
     for i in range(len(boxes)):
-        own, row = runs[starts[i] : starts[i + 1]], features[i]
-        for grown, out in ((0, row[4:36]), (DILATION, row[36:])):
-            top, left = boxes[i, 0] - grown, boxes[i, 1] - grown
-            height, width = boxes[i, 2] + grown - top, boxes[i, 3] + grown - left
-            stride = layout(height, width)[0]
-            mask = _dilated_mask(own, height, width, grown)
-            grey, inside = _colour(pixels, top, left, height, width, mask, out[1:9])
-            out[0] = len(inside)
-            lbp_deciles(grey, inside, stride, inner, counts, out[9:18])
-            lbp_deciles(grey, inside, stride, outer, counts, out[18:27])
-            granulometry(grey, inside, height, width, out[27:])
-            if not grown:
-                row[0], row[1], row[2] = width, height, elongation(own)
-                row[3] = perimeter(mask, inside, stride) ** 2 / (4 * np.pi * len(inside))
+        _measure_one(pixels, boxes[i], runs[starts[i] : starts[i + 1]], dilation, inner, outer, counts, features[i])
     return features
+
+
+@kernel
+def _measure_scaled(
+    pixels: np.ndarray,
+    corners: np.ndarray,
+    scale: float,
+    boxes: np.ndarray,
+    starts: np.ndarray,
+    runs: np.ndarray,
+    dilation: int,
+    inner: Pattern,
+    outer: Pattern,
+) -> np.ndarray:
+    """Each box is in new pixels, counted from its nucleus's corner in `pixels`."""
+    features, counts = np.empty((len(boxes), 68), np.float32), np.zeros(len(outer[2]), np.uint32)
+    for i in range(len(boxes)):
+        top, left, bottom, right = boxes[i]
+        rows, down = filter_taps(top - dilation, bottom + dilation, scale)
+        columns, across = filter_taps(left - dilation, right + dilation, scale)
+        crop = apply_filter(pixels, rows + corners[i, 0], down, columns + corners[i, 1], across)
+        box = np.array([dilation, dilation, dilation + bottom - top, dilation + right - left])
+        _measure_one(crop, box, runs[starts[i] : starts[i + 1]], dilation, inner, outer, counts, features[i])
+    return features
+
+
+@kernel
+def _measure_one(
+    pixels: np.ndarray,
+    box: np.ndarray,
+    runs: np.ndarray,
+    dilation: int,
+    inner: Pattern,
+    outer: Pattern,
+    counts: np.ndarray,
+    row: np.ndarray,
+) -> None:
+    for grown, out in ((0, row[4:36]), (dilation, row[36:])):
+        top, left = box[0] - grown, box[1] - grown
+        height, width = box[2] + grown - top, box[3] + grown - left
+        stride = layout(height, width)[0]
+        mask = _dilated_mask(runs, height, width, grown)
+        grey, inside = _colour(pixels, top, left, height, width, mask, out[1:9])
+        out[0] = len(inside)
+        lbp_deciles(grey, inside, stride, inner, counts, out[9:18])
+        lbp_deciles(grey, inside, stride, outer, counts, out[18:27])
+        granulometry(grey, inside, height, width, out[27:])
+        if not grown:
+            row[0], row[1], row[2] = width, height, elongation(runs)
+            row[3] = perimeter(mask, inside, stride) ** 2 / (4 * np.pi * len(inside))
 
 
 @kernel

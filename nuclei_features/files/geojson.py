@@ -1,90 +1,144 @@
-"""Reading the GeoJSON of QuPath and StarDist."""
+"""Reading the objects of GeoJSON, as QuPath, StarDist, InstanSeg, CellViT and HoVer-NeXt write it."""
 
-from array import array
 from collections.abc import Iterator
-from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from .json_stream import open_json
-from .outlines import Outline
+import numpy as np
 
-OLD_TYPES = {
-    "PathAnnotationObject": "annotation",
-    "PathCellObject": "cell",
-    "PathDetectionObject": "detection",
-    "PathRootObject": "root",
-    "PathTileObject": "tile",
-    "TMACoreObject": "tmaCore",
-}
-REGION_TYPES = ("annotation", "root", "tile", "tmaCore", "tma_core")
+from . import json_stream
+from .errors import TooLarge
+from .json_stream import JsonStream, json_streams
+from .properties import CLASS_FIELDS, ID_FIELDS, Role, class_and_role, find_field, role_of
+
+OTHER_FORMATS = {"annotations": "COCO", "images": "COCO", "shapes": "LabelMe"}
+PLANES_A_TIME = 2**20
 
 
 class Feature(NamedTuple):
     geometry: dict[str, Any]  # the nucleus's, for a cell that has one
     id: Any
     label: Any
-    object_type: str | None
+    role: Role
+    plane: int
 
 
 def read_features(path: Path) -> Iterator[Feature]:
     """The objects of a FeatureCollection, a list of features, or features one after another."""
-    with open_json(path) as stream:
-        if not stream.peek():
-            raise ValueError("it is empty")
+    is_empty = True
+    for stream in json_streams(path):
         while start := stream.peek():
-            if start == "[":
-                for _ in stream.items():
-                    yield from _unpack(stream.value())
-                continue
-            others, is_collection = {}, False
-            for key in stream.members():
-                if key != "features":
-                    others[key] = stream.value()
-                    continue
-                is_collection = True
-                for _ in stream.items():
-                    yield from _unpack(stream.value())
-            if not is_collection:
-                yield from _unpack(others)
+            is_empty = False
+            for feature in _each(stream) if start == "[" else _top_level(stream):
+                yield from _unpack(feature)
+    if is_empty:
+        raise ValueError("it is empty, or holds no GeoJSON")
 
 
-def _unpack(feature: Any) -> Iterator[Feature]:
+def _each(stream: JsonStream) -> Iterator[Any]:
+    for _ in stream.items():
+        yield _object(stream)
+
+
+def _top_level(stream: JsonStream) -> Iterator[Any]:
+    others: dict[str, Any] = {}
+    is_collection = False
+    for key in stream.members():
+        if key == "features":
+            is_collection = True
+            yield from _each(stream)
+        elif key in OTHER_FORMATS and not is_collection and "type" not in others:
+            raise ValueError(f"it is {OTHER_FORMATS[key]}'s JSON, a format that is not supported; export GeoJSON")
+        else:
+            others[key] = _member(stream, key)
+    if not is_collection and others:
+        yield others
+
+
+def _object(stream: JsonStream) -> Any:
+    """Whole if it is small. One that holds all the nuclei of a class is read a part at a time, into arrays."""
+    try:
+        return stream.value(json_stream.CHUNK)
+    except TooLarge:
+        return {key: _member(stream, key) for key in stream.members()}
+
+
+def _member(stream: JsonStream, key: str) -> Any:
+    if key == "coordinates":
+        return _coordinates(stream)
+    if key in ("childObjects", "geometries"):
+        return list(_each(stream))
+    return _object(stream) if key in ("geometry", "nucleusGeometry", "properties") else stream.value()
+
+
+def _coordinates(stream: JsonStream) -> Any:
+    try:
+        return _packed(stream.value(json_stream.CHUNK))
+    except TooLarge:
+        return _packed([_coordinates(stream) for _ in stream.items()])
+
+
+def _packed(nested: Any) -> Any:
+    """With each list of vertices as an array."""
+    if not isinstance(nested, list) or (levels := depth(nested)) < 2:
+        return nested
+    return np.array(nested, float) if levels == 2 else [_packed(part) for part in nested]
+
+
+def depth(nested: Any) -> int:
+    """How many brackets open before the first number: 1 for a vertex, 2 for a ring, 3 for a polygon. 0 if empty."""
+    levels = 0
+    while isinstance(nested, list | np.ndarray):
+        if not len(nested):
+            return 0
+        nested, levels = nested[0], levels + 1
+    return levels
+
+
+def _unpack(feature: Any, is_in_a_cell: bool = False) -> Iterator[Feature]:
     if not isinstance(feature, dict) or not ("geometry" in feature or "coordinates" in feature):
-        raise ValueError(f"it is neither GeoJSON nor HoVer-Net's JSON: {str(feature)[:60]} is not a feature")
+        raise ValueError(f"it is not GeoJSON, nor HoVer-Net's or CellViT's JSON: {str(feature)[:60]} is not a feature")
     properties = feature.get("properties") or {}
-    own_id = feature.get("id", properties.get("id"))
-    object_type = properties.get("objectType") or properties.get("object_type")
-    if old_type := OLD_TYPES.get(str(own_id)):
-        own_id, object_type = None, object_type or old_type
-    label = properties.get("classification")
-    if isinstance(label, dict):
-        label = label.get("name") or ": ".join(label.get("names", ())) or None
-    geometry = feature.get("nucleusGeometry") or feature.get("geometry", feature) or {}
-    yield Feature(geometry, own_id, label, OLD_TYPES.get(object_type or "", object_type))
+    own_id, role = feature.get("id"), role_of(properties.get("objectType") or properties.get("object_type"))
+    if isinstance(own_id, str) and own_id.endswith("Object") and role_of(own_id) != Role.UNSTATED:
+        own_id, role = None, role_of(own_id)  # before 0.3, QuPath wrote the kind as the id
+    if own_id is None:
+        own_id = _property(properties, ID_FIELDS)
+    if nucleus := feature.get("nucleusGeometry"):
+        role = Role.NUCLEUS
+    stated = properties.get("classification") or _property(properties, CLASS_FIELDS)
+    label, role = class_and_role(stated, Role.SPOT if is_in_a_cell else role)
+    geometry = nucleus or feature.get("geometry", feature) or {}
+    plane = geometry.get("plane")
+    yield Feature(geometry, own_id, label, role, plane.get("t", 0) * PLANES_A_TIME + plane.get("z", 0) if plane else 0)
     for child in properties.get("childObjects") or ():
-        yield from _unpack(child)
+        yield from _unpack(child, is_in_a_cell or bool(nucleus))
 
 
-def read_outlines(path: Path) -> Iterator[Outline]:
-    for feature in read_features(path):
-        yield Outline(_rings(feature.geometry), feature.id, feature.label, feature.object_type in REGION_TYPES)
+def _property(properties: dict[str, Any], wanted: tuple[str, ...]) -> Any:
+    return properties.get(find_field(properties, wanted))
 
 
-def _rings(geometry: dict[str, Any]) -> list[Any]:
-    match geometry.get("type"):
-        case "Polygon":
-            return [flatten(ring) for ring in geometry["coordinates"]]
-        case "MultiPolygon":
-            return [flatten(ring) for polygon in geometry["coordinates"] for ring in polygon]
-        case "GeometryCollection":
-            return [ring for part in geometry["geometries"] for ring in _rings(part)]
-    return []
+def polygons_of(geometry: dict[str, Any]) -> list[Any]:
+    """Each polygon as a list of rings. The brackets are counted, since some converters write a pair too few."""
+    if (kind := geometry.get("type")) == "GeometryCollection":
+        return [polygon for part in geometry["geometries"] for polygon in polygons_of(part)]
+    if kind not in ("Polygon", "MultiPolygon"):
+        return []
+    coordinates = [part for part in geometry["coordinates"] if len(part)]
+    match depth(coordinates):
+        case 2:
+            return [[coordinates]]
+        case 3:
+            return [coordinates] if kind == "Polygon" else [[ring] for ring in coordinates]
+        case 0 | 4:
+            return coordinates
+    raise ValueError(f"a {kind} has the coordinates {str(coordinates)[:60]}, which are no rings of x and y")
 
 
-def flatten(ring: list[list[float]]) -> Any:
-    """x, y, x, y, … without the lists, whose number would keep the garbage collector busy."""
-    flat = list(chain.from_iterable(ring))
-    if len(flat) != 2 * len(ring):  # a third coordinate is an elevation
-        flat = [value for x, y, *_ in ring for value in (x, y)]
-    return array("d", flat)
+def points_of(geometry: dict[str, Any]) -> list[Any]:
+    """The x and y of a Point or of each point of a MultiPoint."""
+    if geometry.get("type") not in ("Point", "MultiPoint"):
+        return []
+    coordinates = geometry["coordinates"]
+    return [point[:2] for point in ([coordinates] if depth(coordinates) == 1 else coordinates) if len(point)]

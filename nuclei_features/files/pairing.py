@@ -1,16 +1,29 @@
 """Pairing images with their segmentations by stem."""
 
-import re
-import unicodedata
+import os
 import warnings
-from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from pathlib import Path
 from typing import NamedTuple
 
-from .formats import IMAGE_SUFFIXES, JSON_SUFFIXES, SEGMENTATION_SUFFIXES
+from .errors import reading
+from .formats import (
+    ANNOTATION_SUFFIXES,
+    IMAGE_SUFFIXES,
+    SEGMENTATION_SUFFIXES,
+    TABLE_SUFFIXES,
+    UNREAD_IMAGES,
+    UNREAD_SEGMENTATIONS,
+    unknown_format,
+)
+from .names import TAG, existing, first_few, image_named, list_files, partners, stem
+from .points import USE_FIND_NUCLEI, holds_points, images_of
 
-TAG = re.compile(r"[_.-](cp_masks|masks?|labels?|seg|nuclei|rois|roiset|annotations|detections|points|cells)$", re.I)
+# CellViT and HoVer-NeXt give each image a folder, and its files fixed names. The first that exists is read.
+IN_OWN_FOLDER = ("cells.json", "cell_detection/cells.json", "cells.geojson", "poly.geojson")
+# Files that a tool writes beside another with the same nuclei, which is the one that we read.
+SECOND_CHOICES = ("_seg.npy", "_instanseg_prediction.geojson", "_cells.geojson")
+OVERLAY = "_instanseg_prediction_overlay"
 
 
 class Pair(NamedTuple):
@@ -19,91 +32,136 @@ class Pair(NamedTuple):
     segmentation: Path
 
 
-def stem(path: Path) -> str:
-    """The name without its suffix, nor the `.gz` after or the `.ome` before it. Other dots stay."""
-    name = unicodedata.normalize("NFC", path.name)  # macOS stores accents apart from their letters
-    return re.sub(r"(\.ome)?\.[^.]+(\.gz)?$", "", name, flags=re.I)
+def pair_files(images: str | Path, segmentations: str | Path, *, points: bool = False) -> list[Pair]:
+    """Pair two files, or the files of two folders, which may be one. Warn of whatever is left out.
 
-
-def list_files(folder: Path, suffixes: tuple[str, ...]) -> list[Path]:
-    """The visible files of a folder that have one of these suffixes, in natural order."""
-    files = [p for p in folder.iterdir() if p.name[0] != "." and p.suffix.lower() in suffixes and p.is_file()]
-    return sorted(files, key=natural_order)
-
-
-def natural_order(path: Path) -> list[str | int]:
-    return [int(part) if i % 2 else part for i, part in enumerate(re.split(r"(\d+)", path.name))]
-
-
-def partners(names: Iterable[str], files: list[Path]) -> dict[str, list[Path]]:
-    """The files named after each image: `a.json`, `a_masks.png` or `a.svs.json` for image `a`."""
-    known, found = set(names), defaultdict(list)
-    for path in files:
-        own = stem(path)
-        inner = stem(Path(own)) if Path(own).suffix.lower() in IMAGE_SUFFIXES else own
-        if name := next((name for name in (own, TAG.sub("", own), inner) if name in known), None):
-            found[name].append(path)
-    return found
-
-
-def pair_files(images: str | Path, segmentations: str | Path) -> list[Pair]:
-    """Pair two files, or the files of two folders, which may be one. Warn of files without a partner."""
-    images, segmentations = _existing(images), _existing(segmentations)
+    With `points`, an image that has no segmentation is paired with a file of points, which may serve many images.
+    """
+    images, segmentations = existing(images), existing(segmentations)
+    _refuse_zarr(images, "image")
+    _refuse_zarr(segmentations, "segmentation")
     if images.is_file() and segmentations.is_file():
         return [Pair(stem(images), images, segmentations)]
-    pictures = list_files(images, IMAGE_SUFFIXES) if images.is_dir() else [images]
-    outlines = list_files(segmentations, SEGMENTATION_SUFFIXES) if segmentations.is_dir() else [segmentations]
+    pictures, outlines = _files(images, IMAGE_SUFFIXES), _files(segmentations, SEGMENTATION_SUFFIXES)
     if shared := {p.resolve() for p in pictures} & {p.resolve() for p in outlines}:
         pictures = _images_among(pictures, shared)
         chosen = {p.resolve() for p in pictures}
         outlines = [p for p in outlines if p.resolve() not in chosen]
     by_name = partners(map(stem, pictures), pictures)
-    found = partners(by_name, outlines)
+    found = _in_own_folders(by_name, segmentations) | partners(by_name, outlines)
+    tables = [path for path in _files(segmentations, TABLE_SUFFIXES) if holds_points(path)] if points else []
+    found = _tables_by_image(by_name, tables) | found
     pairs = [
-        Pair(name, _only(by_name[name], "images"), _only(found[name], "segmentations"))
-        for name in by_name
-        if name in found
+        Pair(name, _only(by_name[name], "images"), _only_segmentation(found[name])) for name in by_name if name in found
     ]
     used = {path for name in found for path in by_name[name] + found[name]}
-    alone = [p.name for p in pictures * images.is_dir() + outlines * segmentations.is_dir() if p not in used]
-    listing = ", ".join(alone)
+    sides = [(images, pictures), (segmentations, outlines + tables)]
+    alone = [path.name for given, files in sides if given.is_dir() for path in files if path not in used]
+    unread = _not_read(images, IMAGE_SUFFIXES, UNREAD_IMAGES, segmentations, used)
+    unread += _not_read(segmentations, SEGMENTATION_SUFFIXES, UNREAD_SEGMENTATIONS, images, used)
     if not pairs:
+        if not points and (path := next(filter(holds_points, _files(segmentations, TABLE_SUFFIXES)), None)):
+            raise ValueError(f"cannot read {path}: {USE_FIND_NUCLEI}")
         raise ValueError(
             f"no image in {images} shares its stem with a segmentation in {segmentations}; "
-            f"found {listing[:500] or 'no file of a known format'}"
+            f"found {first_few(list(dict.fromkeys(alone + unread)), 20) or 'no file of a known format'}"
         )
-    if alone and images.is_dir() and segmentations.is_dir():
-        warnings.warn(f"{len(alone)} files have no partner and are left out: {listing}", stacklevel=3)
+    if images.is_dir():
+        if alone and segmentations.is_dir():
+            warnings.warn(f"{len(alone)} files have no partner and are left out: {', '.join(alone)}", stacklevel=3)
+        elif alone and tables:
+            warnings.warn(f"{len(alone)} images have no points and are left out: {first_few(alone)}", stacklevel=3)
+        _warn_of(unread)
     return pairs
 
 
 def image_files(images: str | Path) -> dict[str, Path]:
     """One image, or those of a folder, by stem."""
-    images = _existing(images)
-    if not (files := list_files(images, IMAGE_SUFFIXES) if images.is_dir() else [images]):
-        raise ValueError(f"{images} holds no image of a known format: {', '.join(IMAGE_SUFFIXES)}")
+    _refuse_zarr(images := existing(images), "image")
+    files, unread = _files(images, IMAGE_SUFFIXES), _not_read(images, IMAGE_SUFFIXES, UNREAD_IMAGES)
+    if not files:
+        others = f"; it has {first_few(unread)}" if unread else ""
+        raise ValueError(f"{images} holds no image of a known format ({', '.join(IMAGE_SUFFIXES)}){others}")
+    _warn_of(unread)
     return {name: _only(paths, "images") for name, paths in partners(map(stem, files), files).items()}
 
 
 def annotation_files(names: list[str], annotations: str | Path) -> dict[str, list[Path]]:
-    """Each image's GeoJSON files, from a folder; or one file, which needs no matching name if there is one image."""
-    annotations = _existing(annotations)
+    """Each image's labels, from a folder; or one file, which needs no matching name if there is one image."""
+    annotations = existing(annotations)
     if annotations.is_file() and len(set(names)) == 1:
         return {names[0]: [annotations]}
-    files = list_files(annotations, JSON_SUFFIXES) if annotations.is_dir() else [annotations]
-    found = dict(partners(names, files))
+    files = _files(annotations, ANNOTATION_SUFFIXES)
+    tables = [path for path in _files(annotations, TABLE_SUFFIXES) if holds_points(path)]
+    found = _tables_by_image(names, tables) | partners(names, files)
     if names and not found:
         raise ValueError(f"no GeoJSON file of {annotations} is named after an image, such as {names[0]}.geojson")
     used = {path for paths in found.values() for path in paths}
     if alone := [path.name for path in files if path not in used]:
         warnings.warn(f"{len(alone)} annotation files have no image and are left out: {', '.join(alone)}", stacklevel=3)
+    _warn_of(_not_read(annotations, ANNOTATION_SUFFIXES, UNREAD_SEGMENTATIONS))
     return found
 
 
-def _existing(path: str | Path) -> Path:
-    if not (path := Path(path).expanduser()).exists():
-        raise FileNotFoundError(f"{path} does not exist")
-    return path
+def _files(path: Path, suffixes: Container[str]) -> list[Path]:
+    return [p for p in list_files(path, suffixes) if not p.stem.endswith(OVERLAY)] if path.is_dir() else [path]
+
+
+def _refuse_zarr(path: Path, what: str) -> None:
+    """It is a folder, but not one of files."""
+    if path.suffix.lower() == ".zarr":
+        with reading(path):
+            raise unknown_format(path, what, ())
+
+
+def _in_own_folders(names: Iterable[str], folder: Path) -> dict[str, list[Path]]:
+    known, found = set(names), {}
+    for own in folder.glob("*/"):
+        files = [own / file for file in IN_OWN_FOLDER]
+        if (name := image_named(own.name, known)) and (path := next(filter(Path.is_file, files), None)):
+            found[name] = [path]
+    return found
+
+
+def _tables_by_image(names: Iterable[str], tables: list[Path]) -> dict[str, list[Path]]:
+    known = set(names)
+    found = dict(partners(known, tables))
+    named = {path for paths in found.values() for path in paths}
+    for path in tables:
+        if path not in named:
+            for name in {image_named(text, known) for text in images_of(path)} & known:
+                found.setdefault(str(name), []).append(path)
+    return found
+
+
+def _not_read(
+    folder: Path, suffixes: Container[str], unread: dict[str, str], other: Path | None = None, used: Iterable[Path] = ()
+) -> list[str]:
+    """A folder's files of formats that we do not read, and its subfolders that hold files of those that we do."""
+    if not folder.is_dir():
+        return []
+    taken = {parent.resolve() for path in used for parent in path.parents[:2]}
+    if other is not None:
+        taken |= {other.resolve(), *other.resolve().parents}
+    found = []
+    for path in sorted(folder.glob("[!.]*")):
+        if path.suffix.lower() in unread:
+            found.append(f"{path.name} ({unread[path.suffix.lower()]}, which is not supported)")
+        elif path.is_dir() and path.resolve() not in taken and _holds_inputs(path, suffixes):
+            found.append(f"{path.name}/ (a subfolder, which takes a call of its own)")
+    return found
+
+
+def _holds_inputs(folder: Path, suffixes: Container[str]) -> bool:
+    if (folder / ".nuclei_features").exists():  # our own output
+        return False
+    files = (name for _, _, names in os.walk(folder) for name in names if name[0] != ".")
+    return any(Path(name).suffix.lower() in suffixes for name in files)
+
+
+def _warn_of(unread: list[str]) -> None:
+    if unread:
+        warnings.warn(f"left out: {', '.join(dict.fromkeys(unread))}", stacklevel=4)
 
 
 def _images_among(pictures: list[Path], could_be_labels: set[Path]) -> list[Path]:
@@ -123,9 +181,13 @@ def _images_among(pictures: list[Path], could_be_labels: set[Path]) -> list[Path
     return [path for path in pictures if not is_label(path)]
 
 
+def _only_segmentation(paths: list[Path]) -> Path:
+    if len(paths) > 1:
+        paths = [path for path in paths if not holds_points(path)] or paths
+    return _only([path for path in paths if not path.name.endswith(SECOND_CHOICES)] or paths, "segmentations")
+
+
 def _only(paths: list[Path], what: str) -> Path:
-    # Cellpose writes its pickle beside the label image, and we read only the latter.
-    paths = [path for path in paths if not path.name.endswith("_seg.npy")] or paths
     if len(paths) > 1:
         raise ValueError(f"the {what} {', '.join(map(str, paths))} share a stem; keep one in the folder")
     return paths[0]

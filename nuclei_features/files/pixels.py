@@ -6,8 +6,8 @@ import numpy as np
 class ArrayPixels:
     """An image that is an array, perhaps a memory-mapped one."""
 
-    def __init__(self, array: np.ndarray, mpp: float | None = None) -> None:
-        self.array, self.shape, self.mpp = array, array.shape, mpp
+    def __init__(self, array: np.ndarray) -> None:
+        self.array, self.shape = array, array.shape
         self.nbytes = 0 if isinstance(array, np.memmap) else array.nbytes
 
     def read(self, top: int, left: int, bottom: int, right: int) -> np.ndarray:

@@ -1,8 +1,9 @@
 """An image with its pixel size, and the same at another."""
 
 import copy
+import math
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from os import PathLike
 from pathlib import Path
 from typing import Any, Self
@@ -10,59 +11,162 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from .._digest import digest
 from ..files.errors import reading
-from ..files.pairing import stem
+from ..files.fingerprint import parts_of
+from ..files.formats import PLAIN_SUFFIXES
+from ..files.frame import offset
+from ..files.names import stem
 from ..files.pixels import ArrayPixels
-from ._open import stated_pixel_size
-from ._pixel_size import check_mpp, scale_between
-from ._pixels import as_whole_rgb, read_mirrored, read_rgb
-from ._resample import read_scaled, scaled_shape
+from ..files.points import Points
+from ._pixel_size import TOLERANCE, agree, check_mpp, scale_between
+from ._pixels import Picture, read_mirrored
+from ._resample import read_resampled, scaled_shape
+from ._rgb import as_rgb
 from ._stored import StoredFile
 
-COARSEST = 2.0  # µm per pixel; a mitosis is then about 4 px across
+COARSER = 1.1  # how much coarser than the working pixels a level may be
 
 
 class Image:
-    """An array or a file, with its pixel size. A file is decoded when it is first needed."""
+    """An array or a file, with its pixel size. A file is decoded when it is first needed.
 
-    def __init__(self, image: Any, name: str, mpp: float | None, default_mpp: float | None) -> None:
-        self._stored: StoredFile | ArrayPixels
-        self.name, stated = name, None
+    Parameters
+    ----------
+    image : array, path or StoredFile
+        An array is not copied.
+    name : str, optional
+        By default a file's stem, or a digest of an array.
+    mpp : float, optional
+        The settled pixel size, as `pixel_sizes` gives it. By default the one that the file states.
+    shape : (height, width), optional
+        If it is known, so that a file need not be opened for it.
+    """
+
+    def __init__(
+        self, image: Any, name: str | None = None, mpp: float | None = None, shape: tuple[int, ...] | None = None
+    ) -> None:
+        self._stored: StoredFile | Picture
+        if shape is not None:
+            self.shape = shape
+        self._given, self._start = check_mpp(mpp), (0, 0)
         if isinstance(image, str | PathLike):
-            path = Path(image).expanduser()
-            self._stored, self.name = StoredFile(path), stem(path)
-            with reading(path):
-                stated = None if mpp else stated_pixel_size(path)
-        else:
-            try:
-                self._stored = ArrayPixels(as_whole_rgb(image))
-            except ValueError as error:
-                raise ValueError(f"image {name}: {error}") from None
-        if (size := check_mpp(mpp) or stated or check_mpp(default_mpp)) is None:
-            raise ValueError(f"image {self.name} states no pixel size; pass mpp, in µm per pixel (about 0.25 at 40×)")
-        if size > COARSEST:
-            raise ValueError(f"image {self.name} has {size:g} µm per pixel, too coarse to show mitoses; check mpp")
-        self.mpp, self._corner = size, (0, 0)
+            image = StoredFile(Path(image).expanduser())
+        if isinstance(image, StoredFile):
+            self._stored, self.name = image, stem(image.path) if name is None else name
+            return
+        try:
+            rgb = as_rgb(image)
+        except ValueError as error:
+            raise ValueError(str(error) if name is None else f"image {name}: {error}") from None
+        self._stored = Picture([ArrayPixels(rgb)])
+        self.name = f"image-{digest(rgb)[:10]}" if name is None else name
+
+    @property
+    def picture(self) -> Picture:
+        return self._stored.picture() if isinstance(self._stored, StoredFile) else self._stored
 
     @cached_property
     def shape(self) -> tuple[int, ...]:
-        return (self._stored.pixels() if isinstance(self._stored, StoredFile) else self._stored).shape[:2]
+        return self.picture.shape[:2]
 
-    def read(self, *region: int) -> np.ndarray:
-        return read_mirrored(self._read_inside, self.shape, *region)
+    @cached_property
+    def known_mpp(self) -> float | None:
+        return self._given or (None if self.is_plain_file else self.picture.mpp)
 
-    def _read_inside(self, *region: int) -> np.ndarray:
-        stored, shifted = self._stored, np.add(region, 2 * self._corner).tolist()
-        return stored.read(*shifted) if isinstance(stored, StoredFile) else read_rgb(stored, *shifted)
+    @property
+    def mpp(self) -> float:
+        """The pixel size, for those who cannot do without it."""
+        if self.known_mpp is None:
+            raise ValueError(f"image {self.name} states no pixel size; pass mpp, in µm per pixel (about 0.25 at 40×)")
+        return self.known_mpp
+
+    @property
+    def corner(self) -> tuple[int, int]:
+        """The x and y at which the slide's bounds start, from which QuPath counts; (0, 0) if it states none."""
+        if self.is_plain_file:
+            return 0, 0
+        top, left, _, _ = self.picture.bounds or (0, 0, 0, 0)
+        return left, top
+
+    @property
+    def is_plain_file(self) -> bool:
+        """Whether it is a PNG or the like, which need not be decoded to find that its header says nothing."""
+        return isinstance(self._stored, StoredFile) and self._stored.path.suffix.lower() in PLAIN_SUFFIXES
+
+    @property
+    def paths(self) -> list[Path]:
+        """The files that hold it."""
+        return parts_of(self._stored.path) if isinstance(self._stored, StoredFile) else []
+
+    @property
+    def content(self) -> str | np.ndarray:
+        """What identifies its pixels: a file's fingerprint, or the array."""
+        return self._stored.fingerprint if isinstance(self._stored, StoredFile) else self.read(0, 0, *self.shape)
+
+    def with_mpp(self, mpp: float | None) -> Self:
+        """The same pixels, taken to be of this size."""
+        sized = copy.copy(self)
+        sized._given = sized.known_mpp = check_mpp(mpp)
+        return sized
+
+    def detached(self) -> Self:
+        """The same image, which later edits of the caller's array do not change."""
+        if isinstance(self._stored, StoredFile):
+            return self
+        return type(self)(self.read(0, 0, *self.shape).copy(), self.name, self.known_mpp)
+
+    def read(self, top: int, left: int, bottom: int, right: int) -> np.ndarray:
+        """A region as 8-bit RGB, mirrored beyond the image's edge. Do not write to it."""
+        return self.read_level(0, top, left, bottom, right)
+
+    def read_level(self, level: int, *region: int) -> np.ndarray:
+        """As `read`, in the pixels of a level of the pyramid."""
+        pixels, (y, x) = self.picture.levels[level], self._start
+
+        def inside(top: int, left: int, bottom: int, right: int) -> np.ndarray:
+            if not isinstance(self._stored, StoredFile):
+                return pixels.read(top + y, left + x, bottom + y, right + x)
+            with reading(self._stored.path):
+                return pixels.read(top + y, left + x, bottom + y, right + x)
+
+        return read_mirrored(inside, pixels.shape if level else self.shape, *region)
 
     def cropped(self, corner: np.ndarray, end: np.ndarray) -> Self:
         """The part from `corner` to `end`, which are whole x, y."""
         part = copy.copy(self)
-        part._corner, part.shape = tuple(corner[::-1] + self._corner), tuple((end - corner)[::-1].tolist())
+        part._start, part.shape = tuple((corner[::-1] + self._start).tolist()), tuple((end - corner)[::-1].tolist())
         return part
 
-    def at(self, resolution: float) -> "Resampled":
-        return Resampled(self, scale_between(self.mpp, resolution))
+    def at(self, mpp: float | None, pyramid: bool = False, *, tolerance: float = TOLERANCE) -> "Resampled":
+        """The image at another pixel size; as it is, if either size is unknown.
+
+        With `pyramid` it is read from the coarsest level that is fine enough, and a scale within the tolerance of a
+        power of two is taken to be that, so that such a level needs no resampling.
+        """
+        scale = scale_between(self.known_mpp, mpp, tolerance)
+        if pyramid and agree(scale, power := 2.0 ** round(math.log2(scale)), tolerance):
+            scale = power
+        return self.scaled(scale, pyramid)
+
+    def scaled(self, scale: float, pyramid: bool = False) -> "Resampled":
+        """As `at`, by the number of new pixels for each of its own."""
+        if not pyramid or self.shape != (picture := self.picture).shape[:2]:
+            return Resampled(self, scale)
+        factors = [(picture.downsample(level), level) for level in range(1, len(picture.levels))]
+        downsample, level = max((pair for pair in factors if pair[0] * scale <= COARSER), default=(1, 0))
+        return Resampled(self, scale, level, downsample)
+
+    def locate(self, points: Points, origin: str | None = None) -> pd.DataFrame:
+        """Points as `x` and `y` in the image's own pixels, with their other columns."""
+        places = points.table[["x", "y"]].to_numpy(float)
+        if points.in_microns:
+            places = places / self.mpp
+        places = places + offset(self.corner, origin, "bounds" if points.from_qupath else "slide")
+        if points.from_qupath:  # which counts from a pixel's corner
+            places = places - 0.5
+        self.check_inside(places, f"points of {points.name}")
+        return points.table.assign(x=places[:, 0], y=places[:, 1])
 
     def check_inside(self, points: np.ndarray, what: str) -> np.ndarray:
         height, width = self.shape
@@ -76,10 +180,12 @@ class Image:
 
 @dataclass(frozen=True)
 class Resampled:
-    """An image in the working pixels of a network."""
+    """An image in working pixels, `scale` of them to each of its own. It is read from one level of the pyramid."""
 
     image: Image
     scale: float
+    level: int = 0
+    downsample: float = 1
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -90,8 +196,11 @@ class Resampled:
         return (self.image.mpp / self.scale / 1000) ** 2
 
     def read(self, top: int, left: int, bottom: int, right: int) -> np.ndarray:
-        """A region, mirrored beyond the image's edge."""
-        return read_scaled(self.image.read, self.image.shape, self.scale, top, left, bottom, right)
+        """A region, mirrored beyond the image's edge. A pixel is the same in every region that holds it."""
+        read, scale = partial(self.image.read_level, self.level), self.scale * self.downsample
+        if scale != 1:
+            read = partial(read_resampled, read, scale)
+        return read_mirrored(read, self.shape, top, left, bottom, right)
 
     def around(self, point: np.ndarray, side: int) -> np.ndarray:
         """The square whose pixel (side // 2, side // 2) is at these whole coordinates."""
@@ -103,25 +212,3 @@ class Resampled:
 
     def to_own(self, points: np.ndarray) -> np.ndarray:
         return ((points + 0.5) / self.scale - 0.5).clip(0, np.subtract(self.image.shape[::-1], 1))
-
-
-def as_images(images: Any, mpp: Any, default_mpp: float | None) -> list[Image]:
-    if isinstance(images, str | PathLike | pd.DataFrame) or getattr(images, "ndim", 1) not in (1, 4):
-        raise TypeError("images must be a list of arrays or paths; pass a single image as [image]")
-    images = list(images)
-    return [
-        Image(image, str(i), size, default_mpp)
-        for i, (image, size) in enumerate(zip(images, sizes_for(mpp, len(images)), strict=True))
-    ]
-
-
-def sizes_for(mpp: Any, n_images: int) -> list[Any]:
-    """From one pixel size, or one for each image, of which some may be missing."""
-    sizes = [mpp] * n_images if np.ndim(mpp) == 0 else one_each(mpp, n_images, "mpp")
-    return [None if pd.isna(size) else size for size in sizes]
-
-
-def one_each(values: Any, n_images: int, name: str) -> list[Any]:
-    if len(values := list(values)) != n_images:
-        raise ValueError(f"{name} has {len(values)} entries, but there are {n_images} images; pass one for each")
-    return values

@@ -1,52 +1,66 @@
 """Pixels that can be read a region at a time."""
 
 from collections.abc import Callable
-from typing import Any, Protocol
+from dataclasses import dataclass
+from itertools import product
+from typing import Protocol
 
 import numpy as np
 
+from ._pixel_size import plausible
+
+Region = tuple[int, int, int, int]  # top, left, bottom and right; the last two are exclusive
+
 
 class Pixels(Protocol):
-    """An image in memory or in a file."""
+    """One grid of values, in memory or in a file."""
 
     shape: tuple[int, ...]
-    mpp: float | None
     nbytes: int
 
     def read(self, top: int, left: int, bottom: int, right: int) -> np.ndarray:
-        """The stored values of a region that lies inside the image."""
+        """A region that lies inside the grid."""
 
 
-def check_rgb_shape(shape: tuple[int, ...]) -> None:
-    if len(shape) != 3 or shape[2] not in (3, 4) or 0 in shape:
-        raise ValueError(f"the image has shape {shape}; pass a colour image of shape (height, width, 3 or 4)")
+@dataclass(frozen=True)
+class Picture:
+    """An opened colour image: its levels as 8-bit RGB, the finest first, and what its header says."""
+
+    levels: list[Pixels]
+    stated_mpp: float | None = None
+    magnification: float | None = None
+    bounds: Region | None = None  # the scanned part of a slide
+    is_scanned: Callable[[int, int], bool] | None = None  # at x, y; None if all of it is
+    is_decoded: bool = True  # so that its file is not read again
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.levels[0].shape
+
+    @property
+    def mpp(self) -> float | None:
+        return plausible(self.stated_mpp)
+
+    @property
+    def nbytes(self) -> int:
+        return sum(level.nbytes for level in self.levels)
+
+    def downsample(self, level: int) -> float:
+        """The side of a level's pixel, in the finest one's. Scanners round a level's shape, but not this factor."""
+        full, own = np.array(self.shape[:2]), np.array(self.levels[level].shape[:2])
+        factor = float(full.sum() / own.sum())
+        return round(factor) if (abs(full / max(round(factor), 1) - own) <= 1).all() else factor
 
 
-def as_rgb(image: Any) -> np.ndarray:
-    """Bring RGB or RGBA of 8 bits, 16 bits or floats from 0 to 1 to 8-bit RGB."""
-    image = np.asarray(image)
-    check_rgb_shape(image.shape)
-    image = image[..., :3]
-    if image.dtype == np.uint8:
-        return image
-    if image.dtype.kind not in "iuf":
-        raise ValueError(f"the image has dtype {image.dtype}; pass integers or floats")
-    white = 1 if image.dtype.kind == "f" else 65535 if image.dtype.str[1:] == "u2" else 255
-    scaled = np.rint(image * np.float32(255 / white))
-    if not 0 <= scaled.min() <= scaled.max() <= 255:
-        raise ValueError(
-            f"the image's values go from {image.min():g} to {image.max():g}, but as {image.dtype} they must "
-            f"lie between 0 and {white}; rescale them, or convert values from 0 to 255 to uint8"
-        )
-    return scaled.astype(np.uint8)
-
-
-def as_whole_rgb(image: Any) -> np.ndarray:
-    """As `as_rgb` for a whole image, where 8-bit values in a 16-bit array can be told from dark ones."""
-    image = np.asarray(image)
-    if image.dtype.str[1:] == "u2" and image.max(initial=0) <= 255:
-        image = image.astype(np.uint8)
-    return as_rgb(image)
+def paste_chunks(
+    chunk_at: Callable[[int, int], np.ndarray | None], size: tuple[int, int], target: np.ndarray, top: int, left: int
+) -> None:
+    """Fill a region whose corner is (`top`, `left`) from a grid of chunks, each asked for by its own corner."""
+    bottom, right = top + target.shape[0], left + target.shape[1]
+    for y, x in product(range(top - top % size[0], bottom, size[0]), range(left - left % size[1], right, size[1])):
+        if (chunk := chunk_at(y, x)) is not None:
+            part = chunk[max(top - y, 0) : bottom - y, max(left - x, 0) : right - x]
+            target[max(y - top, 0) :, max(x - left, 0) :][: part.shape[0], : part.shape[1]] = part
 
 
 def read_mirrored(
@@ -67,11 +81,6 @@ def read_mirrored(
     beyond = np.flatnonzero(columns != np.arange(left, right))
     result[:, beyond] = region[:, columns[beyond] - x]
     return result
-
-
-def read_rgb(pixels: Pixels, top: int, left: int, bottom: int, right: int) -> np.ndarray:
-    """Read any region as 8-bit RGB."""
-    return read_mirrored(lambda *region: as_rgb(pixels.read(*region)), pixels.shape, top, left, bottom, right)
 
 
 def mirror(start: int, stop: int, length: int) -> np.ndarray:

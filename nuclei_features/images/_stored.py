@@ -1,14 +1,24 @@
-"""An image file that is read on demand."""
+"""A file that is read on demand, and must stay as it was."""
 
+from dataclasses import dataclass
 from pathlib import Path
-
-import numpy as np
 
 from .._cache import PIXELS
 from ..files.errors import FileError, reading
-from ..files.fingerprint import fingerprint
+from ..files.fingerprint import Stamps, fingerprint, parts_of, stamps
 from ._open import open_image
-from ._pixels import Pixels, read_rgb
+from ._pixels import Picture
+
+
+@dataclass
+class _Opened:
+    picture: Picture
+    paths: list[Path]
+    stamps: Stamps  # when its content was last found unchanged
+
+    @property
+    def nbytes(self) -> int:
+        return self.picture.nbytes
 
 
 class StoredFile:
@@ -22,11 +32,16 @@ class StoredFile:
             raise FileError(f"{self.path} has changed since its nuclei were read; read them again")
         return self.path
 
-    def pixels(self) -> Pixels:
-        """The file as an image, through the bounded cache."""
-        with reading(self.path):
-            return PIXELS.get((self.path, self.fingerprint), lambda: open_image(self.unchanged_path()))
+    def picture(self) -> Picture:
+        """The file as an image, through the bounded cache. One that stays on disk is checked each time."""
+        opened = PIXELS.get((self.path, self.fingerprint), self._open)
+        if not opened.picture.is_decoded and (now := stamps(opened.paths)) != opened.stamps:
+            self.unchanged_path()
+            opened.stamps = now
+        return opened.picture
 
-    def read(self, top: int, left: int, bottom: int, right: int) -> np.ndarray:
+    def _open(self) -> _Opened:
         with reading(self.path):
-            return read_rgb(self.pixels(), top, left, bottom, right)
+            paths = parts_of(self.path)
+            before = stamps(paths)
+            return _Opened(open_image(self.unchanged_path()), paths, before)

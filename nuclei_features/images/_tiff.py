@@ -1,78 +1,95 @@
-"""TIFF and OME-TIFF, decoded a tile or a strip at a time."""
+"""A TIFF as a colour image, or as a label image."""
 
-import math
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
-from xml.etree import ElementTree
 
 import numpy as np
 import tifffile
 
-MICRONS = {"nm": 1e-3, "µm": 1.0, "um": 1.0, "micron": 1.0, "\\u00B5m": 1.0, "mm": 1e3, "cm": 1e4, "m": 1e6}
-MICRONS_PER_RESOLUTION_UNIT = {2: 25400.0, 3: 1e4, 4: 1e3, 5: 1.0}
-SCANNER_FORMATS = {"svs", "philips", "bif", "scn", "ndpi"}
-PLAIN_COLOURS = ("RGB", "MINISBLACK", "MINISWHITE", "PALETTE")
-MAX_MPP = 10.0  # coarser than this, a resolution tag is a printing default such as 72 or 300 dpi
+from ..files.pixels import ArrayPixels
+from . import _tiff_header as header
+from ._pixels import Picture, Pixels
+from ._plain import check_untiled, upright
+from ._rgb import NOT_BRIGHTFIELD, Alpha, as_rgb, white_of
+from ._slide import open_slide
+from ._tiff_pixels import TiffPixels
 
 
-class TiffPixels:
-    """The full-resolution level of a TIFF's first image; channels may be samples, planes or pages."""
+def open_tiff(path: Path) -> Picture:
+    """A tiled TIFF stays on disk; any other is decoded at once."""
+    with tifffile.TiffFile(path) as tiff:
+        if header.is_scanner_format(tiff):  # whose colour space and pixel size are its vendor's own
+            return open_slide(path)
+        series, bits = tiff.series[0], header.significant_bits(tiff)
+        stored = [TiffPixels(level, white_of(series.dtype, bits)) for level in series.levels]
+        page, finest = series.keyframe, stored[0]
+        order, alpha = header.colour_order(tiff, finest.channels), header.alpha_of(page)
+        palette, orientation = _palette(page) if finest.channels == 1 else None, _orientation(page)
+        picture = Picture(
+            [_Colours(level, order, bits, alpha, palette) for level in stored],
+            header.pixel_size(tiff),
+            is_scanned=finest.is_stored if finest.has_gaps else None,
+            is_decoded=False,
+        )
+    check_untiled(finest.chunk)
+    if finest.channels == 4 and alpha is None:
+        _check_padding(finest)
+    if finest.tiled and orientation == 1:
+        return picture
+    return replace(picture, levels=[_decoded(picture.levels[0], orientation)], is_scanned=None, is_decoded=True)
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        with tifffile.TiffFile(path) as tiff:
-            series = tiff.series[0]
-            if len(series.shape) > 3:
-                raise ValueError(f"it has axes {series.axes} of shape {series.shape}; save one 2-D image")
-            page, pages = series.keyframe, [page for page in series.pages if page is not None]
-            self.is_scanner_format = page.is_tiled and bool(tiff.flags & SCANNER_FORMATS)
-            colours = tifffile.PHOTOMETRIC(page.photometric).name
-            is_jpeg = page.compression in (6, 7)  # whose decoder gives RGB
-            if colours not in PLAIN_COLOURS and not (is_jpeg and colours == "YCBCR") and not self.is_scanner_format:
-                raise ValueError(f"its colours are stored as {colours}; save it as RGB")
-            self.mpp = _pixel_size(tiff)
-            self._decode, self._tables = page.decode, page.jpegtables
-            self._offsets = np.array([page.dataoffsets for page in pages], np.int64)
-            self._counts = np.array([page.databytecounts for page in pages], np.int64)
-        if (self._offsets + self._counts).max() > path.stat().st_size:
-            raise ValueError("it is truncated")
-        self.nbytes = self._offsets.nbytes + self._counts.nbytes
-        self._planes, _, height, width, self._samples = page.shaped
-        self.tiled, self.dtype = page.is_tiled, series.dtype
-        self.chunk = (page.tilelength, page.tilewidth) if self.tiled else (page.rowsperstrip, width)
-        self.colormap = page.colormap
-        self._channels = len(pages) * self._planes * self._samples
-        self.shape: tuple[int, ...] = (height, width) + (self._channels,) * (self._channels > 1)
+
+def tiff_pixel_size(path: Path) -> float | None:
+    with tifffile.TiffFile(path) as tiff:
+        return open_slide(path).stated_mpp if header.is_scanner_format(tiff) else header.pixel_size(tiff)
+
+
+def open_label_tiff(path: Path) -> Pixels:
+    with tifffile.TiffFile(path) as tiff:
+        labels, orientation = TiffPixels(tiff.series[0]), _orientation(tiff.series[0].keyframe)
+    check_untiled(labels.chunk)
+    return labels if orientation == 1 else _decoded(labels, orientation)
+
+
+def _orientation(page: Any) -> int:
+    return int(page.tags.valueof("Orientation", 1)) or 1
+
+
+def _decoded(pixels: Pixels, orientation: int) -> ArrayPixels:
+    check_untiled(pixels.shape)
+    return ArrayPixels(upright(pixels.read(0, 0, *pixels.shape[:2]), orientation))
+
+
+def _palette(page: Any) -> np.ndarray | None:
+    """The standard asks for 16 bits a colour, but some programs write 8."""
+    if (colours := page.colormap) is None:
+        return None
+    return colours.T.astype(np.uint8) if colours.max() <= 255 else as_rgb(colours.T[None])[0]
+
+
+def _check_padding(pixels: TiffPixels) -> None:
+    """A fourth sample that is not declared to be alpha is either filler or a channel of its own."""
+    top, left = pixels.shape[0] // 2, pixels.shape[1] // 2
+    fourth = pixels.read(max(top - 64, 0), max(left - 64, 0), top + 1, left + 1)[..., 3]
+    if fourth.min() != fourth.max():
+        raise ValueError(f"it has a fourth channel that is not alpha; {NOT_BRIGHTFIELD}")
+
+
+class _Colours:
+    """One level as 8-bit RGB."""
+
+    def __init__(
+        self, stored: TiffPixels, order: list[int], bits: int | None, alpha: Alpha, palette: np.ndarray | None
+    ) -> None:
+        self._stored, self._order, self._bits, self._alpha, self._palette = stored, order, bits, alpha, palette
+        self.shape: tuple[int, ...] = (*stored.shape[:2], 3)
+        self.nbytes = stored.nbytes
 
     def read(self, top: int, left: int, bottom: int, right: int) -> np.ndarray:
-        region = np.zeros((bottom - top, right - left, self._channels), self.dtype)
-        height, width = self.chunk
-        down, across = math.ceil(self.shape[0] / height), math.ceil(self.shape[1] / width)
-        with self.path.open("rb") as file:
-            for layer, channel in enumerate(range(0, self._channels, self._samples)):
-                page, plane = divmod(layer, self._planes)
-                for y in range(top - top % height, bottom, height):
-                    for x in range(left - left % width, right, width):
-                        index = (plane * down + y // height) * across + x // width
-                        if not self._counts[page, index]:
-                            continue
-                        file.seek(self._offsets[page, index])
-                        data = file.read(self._counts[page, index])
-                        chunk: Any = self._decode(data, index, jpegtables=self._tables)[0]
-                        part = chunk[0, max(top - y, 0) : bottom - y, max(left - x, 0) : right - x]
-                        target = region[max(y - top, 0) :, max(x - left, 0) :, channel:]
-                        target[: part.shape[0], : part.shape[1], : self._samples] = part
-        return region if self._channels > 1 else region[..., 0]
-
-
-def _pixel_size(tiff: tifffile.TiffFile) -> float | None:
-    if tiff.ome_metadata:
-        pixels = ElementTree.fromstring(tiff.ome_metadata).find(".//{*}Pixels")
-        if pixels is not None and "PhysicalSizeX" in pixels.attrib:
-            unit = MICRONS.get(pixels.get("PhysicalSizeXUnit", "µm"), 0)
-            return float(pixels.attrib["PhysicalSizeX"]) * unit or None
-    page = tiff.pages.first
-    unit = MICRONS_PER_RESOLUTION_UNIT.get(page.resolutionunit, 0)
-    unit = MICRONS.get((tiff.imagej_metadata or {}).get("unit", ""), unit)
-    mpp = unit / page.resolution[0] if page.resolution[0] else 0
-    return mpp if 0 < mpp <= MAX_MPP else None
+        values = self._stored.read(top, left, bottom, right)
+        if self._palette is not None:
+            return self._palette[values]
+        if self._order != [0, 1, 2]:
+            values = values[..., self._order]
+        return as_rgb(values if self._alpha else values[..., :3], self._bits, self._alpha)

@@ -1,17 +1,19 @@
 """Cutting an image into tiles."""
 
+import math
 from itertools import pairwise, product
 
-Region = tuple[int, int, int, int]
+from ._pixels import Region
 
 TILE = 768
-GRID = 32  # tiles start on multiples of the coarsest stride, so that all share one grid of cells
+GRID = 32  # tiles start on multiples of a network's coarsest stride, so that all share one grid of cells
 
 
 def tiles_of(shape: tuple[int, int], size: int = TILE) -> list[Region]:
     """Top, left, bottom and right of nearly equal tiles that cover the image once."""
     edges = []
     for length in shape:
-        cells, n_tiles = -(-length // GRID), -(-length // size)
+        cells = math.ceil(length / GRID)
+        n_tiles = min(math.ceil(length / size), cells)
         edges.append([min(GRID * (cells * i // n_tiles), length) for i in range(n_tiles + 1)])
     return [(top, left, bottom, right) for (top, bottom), (left, right) in product(*map(pairwise, edges))]

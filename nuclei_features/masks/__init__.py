@@ -4,6 +4,7 @@ from ._labels import masks_from_labels
 from ._masks import MAX_NUCLEUS_SIZE, Masks, paint, second_moments
 from ._outlines import rasterise
 from ._read import read_segmentation
+from ._scale import scale_masks
 from ._segmentation import Segmentation, segment_labels
 from ._trace import trace
 
@@ -15,6 +16,7 @@ __all__ = [
     "paint",
     "rasterise",
     "read_segmentation",
+    "scale_masks",
     "second_moments",
     "segment_labels",
     "trace",

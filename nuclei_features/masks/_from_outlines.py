@@ -1,121 +1,147 @@
-"""From the outlines that a reader yields to a segmentation, a batch at a time."""
+"""From a file's objects to one mask for each nucleus."""
 
 import importlib.util
 import re
-from collections import defaultdict
-from collections.abc import Iterable
-from itertools import chain, islice
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from ..files.outlines import BATCH_SIZE, Outline
+from ..files.outlines import Batch, Outlines
+from ..files.properties import Role
+from ._enclosing import are_enclosures
 from ._masks import MAX_NUCLEUS_SIZE, Masks
-from ._outlines import rasterise
+from ._outlines import measure_outlines, rasterise
 from ._segmentation import Segmentation
 
 MAX_VERTICES = 100_000
+
+# Why an object is no nucleus, by a number; 0 is a nucleus.
 OUTSIDE = "outlines that lie outside the image"
-NO_AREA = "objects without an area"
-REGIONS = "region annotations"
+REASONS = (
+    "",
+    OUTSIDE,
+    "objects without an area",
+    "region annotations",
+    "outlines of whole cells",
+    "subcellular objects",
+    "objects on other planes",
+)
+KEPT, IS_OUTSIDE, NO_AREA, IS_REGION, IS_CELL, IS_SPOT, OTHER_PLANE = range(len(REASONS))
+REASON_OF_ROLE = np.array([{Role.REGION: IS_REGION, Role.CELL: IS_CELL, Role.SPOT: IS_SPOT}.get(r, KEPT) for r in Role])
 
 
-def segment_outlines(outlines: Iterable[Outline], shape: tuple[int, ...], *, with_edge: bool = False) -> Segmentation:
-    """Rasterise outlines for an image of this shape; see `rasterise` for `with_edge`."""
+def segment_outlines(outlines: Outlines, shape: Sequence[int], shift: np.ndarray) -> Segmentation:
+    """Rasterise outlines, moved by `shift` in x and y, for an image of this shape."""
     ids: list[Any] = []
     types: list[Any] = []
-    drawn: list[bool] = []
-    distinct_types: dict[Any, Any] = {}
-    skipped: dict[str, list[int]] = defaultdict(list)
+    distinct: dict[Any, Any] = {}
     parts = [Masks.from_runs(np.empty(0, np.int64), np.empty((0, 3), np.int32))]
-    stream = iter(outlines)
-    while batch := list(islice(stream, BATCH_SIZE)):
-        first = len(ids)
-        ids.extend(outline.id for outline in batch)
-        types.extend(distinct_types.setdefault(outline.type, outline.type) for outline in batch)
-        drawn.extend(outline.drawn for outline in batch)
-        parts.append(_rasterise_batch(batch, first, shape, with_edge, skipped))
+    facts = [np.empty((3, 0), np.int64)]
+    for batch in outlines.batches:
+        masks, reasons = _rasterise_batch(
+            batch._replace(vertices=batch.vertices + shift), len(ids), shape, outlines.with_edge
+        )
+        parts.append(masks)
+        facts.append(np.array([reasons, batch.roles, batch.planes]))
+        ids += batch.ids
+        types += map(distinct.setdefault, batch.types, batch.types)
     masks = Masks.concatenate(parts)  # its ids are positions in the file
     del parts
-
-    is_drawn = np.array(drawn, bool)
-    if not is_drawn[masks.ids].all() and is_drawn[masks.ids].any():
-        skipped[REGIONS].extend(masks.ids[is_drawn[masks.ids]].tolist())
-        masks = masks.take(np.flatnonzero(~is_drawn[masks.ids]))
-    _check_scale(len(masks), len(skipped[OUTSIDE]), shape)
-    names = {reason: [_name(ids[i], i) for i in sorted(where)] for reason, where in skipped.items() if where}
-    masks, positions, columns = _identify(masks, ids)
-    if any(kind is not None for kind in distinct_types):
-        columns["type"] = pd.Series(types).to_numpy()[positions]
-    return Segmentation(masks, columns, names)
+    reasons, roles, planes = np.concatenate(facts, axis=1)
+    classes = pd.Series(types, dtype=object)
+    _drop_cells(reasons, classes, distinct)
+    _drop_planes_and_regions(reasons, roles, planes)
+    masks = _kept(masks, reasons)
+    reasons[masks.ids[are_enclosures(masks, roles[masks.ids] != Role.NUCLEUS)]] = IS_REGION
+    masks, positions, columns = _identify(_kept(masks, reasons), ids)
+    if (own := classes.iloc[positions]).notna().any():
+        columns["type"] = pd.Series(own.tolist()).to_numpy()
+    skipped = {
+        REASONS[reason]: [_name(ids[i], i) for i in np.flatnonzero(reasons == reason).tolist()]
+        for reason in np.unique(reasons[reasons != KEPT])
+    }
+    return Segmentation(masks, columns, skipped)
 
 
 def _name(own_id: Any, position: int) -> str:
     return f"object {position}" + ("" if own_id is None else f" (id {own_id})")
 
 
-def _rasterise_batch(
-    batch: list[Outline], first: int, shape: tuple[int, ...], with_edge: bool, skipped: dict[str, list[int]]
-) -> Masks:
-    rings = [[np.ravel(r) if isinstance(r, np.ndarray) else r for r in o.rings if len(r)] for o in batch]
-    skipped[NO_AREA].extend(first + i for i, own in enumerate(rings) if not own)
-    positions = np.array([first + i for i, own in enumerate(rings) if own], np.int64)
-    flat = list(chain.from_iterable(rings))
-    starts = np.cumsum([0] + [len(own) for own in rings if own])
-    ring_starts = np.cumsum([0] + [len(ring) // 2 for ring in flat])
-    vertices = np.concatenate([np.empty(0), *flat], dtype=np.float64).reshape(-1, 2)
+def _kept(masks: Masks, reasons: np.ndarray) -> Masks:
+    is_kept = reasons[masks.ids] == KEPT
+    return masks if is_kept.all() else masks.take(np.flatnonzero(is_kept))
 
-    bounds = ring_starts[starts]
-    extents = (np.maximum.reduceat(vertices, bounds[:-1]) - np.minimum.reduceat(vertices, bounds[:-1])).max(axis=1)
-    is_drawn = np.array([batch[i - first].drawn for i in positions], bool)
-    is_flat = np.zeros(len(positions), bool) if with_edge else _are_flat(vertices, bounds)
+
+def _rasterise_batch(batch: Batch, first: int, shape: Sequence[int], with_edge: bool) -> tuple[Masks, np.ndarray]:
+    """The masks, and each object's reason for having none."""
+    bounds = batch.ring_starts[batch.starts]
+    extents, is_flat = measure_outlines(batch.vertices, bounds)
+    n_vertices, reasons = np.diff(bounds), REASON_OF_ROLE[batch.roles]
+    is_meant = batch.roles <= Role.UNSTATED
     for bad, problem in (
         (~np.isfinite(extents), "has a coordinate that is not a finite number"),
-        (~is_drawn & (np.diff(bounds) > MAX_VERTICES), f"has over {MAX_VERTICES:,} vertices, which is the limit"),
-        (~is_drawn & (extents > MAX_NUCLEUS_SIZE), f"is over {MAX_NUCLEUS_SIZE} px across, the limit for a nucleus"),
+        (is_meant & (n_vertices > MAX_VERTICES), f"has over {MAX_VERTICES:,} vertices, which is the limit"),
+        (is_meant & (extents > MAX_NUCLEUS_SIZE), f"is over {MAX_NUCLEUS_SIZE} px across, the limit for a nucleus"),
     ):
         if bad.any():
-            position = positions[bad.argmax()]
-            raise ValueError(f"{_name(batch[position - first].id, position)} {problem}")
-    is_region = (extents > MAX_NUCLEUS_SIZE - 2) & is_drawn | (np.diff(bounds) > MAX_VERTICES)
-    skipped[REGIONS].extend(positions[is_region].tolist())
-    skipped[NO_AREA].extend(positions[is_flat & ~is_region].tolist())
+            raise ValueError(f"{_name(batch.ids[bad.argmax()], first + int(bad.argmax()))} {problem}")
+    reasons[(batch.roles == Role.DRAWN) & ((extents > MAX_NUCLEUS_SIZE - 2) | (n_vertices > MAX_VERTICES))] = IS_REGION
+    reasons[(reasons == KEPT) & (n_vertices == 0 if with_edge else is_flat)] = NO_AREA
 
-    wanted = np.flatnonzero(~is_region & ~is_flat)
-    runs = rasterise(vertices.clip(-(2**30), 2**30), ring_starts, starts, wanted, shape[0], shape[1], with_edge)
-    masks = Masks.from_runs(positions[runs[:, 0]], np.ascontiguousarray(runs[:, 1:]))
-    skipped[OUTSIDE].extend(np.setdiff1d(positions[wanted], masks.ids).tolist())
-    return masks
-
-
-def _are_flat(vertices: np.ndarray, bounds: np.ndarray) -> np.ndarray:
-    """Whether each outline lies on one line. Signed area would not do: a bow-tie's can be 0."""
-    with np.errstate(invalid="ignore", over="ignore"):
-        x, y = (vertices - np.repeat(vertices[bounds[:-1]], np.diff(bounds), axis=0)).T
-        xx, yy, xy = (np.add.reduceat(product, bounds[:-1]) for product in (x * x, y * y, x * y))
-        return xx * yy - xy * xy <= 1e-12 * xx * yy
+    wanted, vertices = np.flatnonzero(reasons == KEPT), batch.vertices.clip(-(2**30), 2**30)
+    runs = rasterise(vertices, batch.ring_starts, batch.starts, wanted, shape[0], shape[1], with_edge)
+    masks = Masks.from_runs(runs[:, 0], runs[:, 1:])
+    reasons[wanted] = IS_OUTSIDE
+    reasons[masks.ids] = KEPT
+    return replace(masks, ids=masks.ids + first), reasons
 
 
-def _check_scale(inside: int, outside: int, shape: tuple[int, ...]) -> None:
-    if outside and (not inside or (outside > inside and outside >= 20)):
-        raise ValueError(
-            f"{outside} of its {inside + outside} outlines miss the image of {shape[1]} × {shape[0]} px. They may be "
-            "at another scale, in µm, or of another image; export them in pixels of the full-resolution image"
-        )
+def _drop_cells(reasons: np.ndarray, classes: pd.Series, names: dict[Any, Any]) -> None:
+    """InstanSeg writes nuclei and cells as two classes, which then say nothing of a nucleus's type."""
+    nuclei, cells = (
+        [name for name in names if str(name).lower() in words] for words in (("nuclei", "nucleus"), ("cells", "cell"))
+    )
+    if nuclei and cells:
+        reasons[classes.isin(cells)] = IS_CELL
+        classes[classes.isin(nuclei)] = None
+
+
+def _drop_planes_and_regions(reasons: np.ndarray, roles: np.ndarray, planes: np.ndarray) -> None:
+    """Of a stack the first plane counts. What was drawn is a region, wherever anything was detected."""
+    if np.isin(roles[reasons != NO_AREA], (Role.NUCLEUS, Role.UNSTATED, Role.CELL)).any():
+        reasons[(roles == Role.DRAWN) & (reasons == KEPT)] = IS_REGION
+    if (is_kept := reasons == KEPT).any():
+        reasons[is_kept & (planes != planes[is_kept].min())] = OTHER_PLANE
 
 
 def _identify(masks: Masks, ids: list[Any]) -> tuple[Masks, np.ndarray, dict[str, Any]]:
-    """Use the file's ids if they are unique integers; else keep the positions, and add `object_id`."""
+    """Use the file's ids if they are unique integers; else keep the positions. `object_id` has what that loses."""
     positions = masks.ids
-    own = [ids[i] for i in positions.tolist()]
-    if all(re.fullmatch(r"-?\d{1,18}(\.0)?", str(value)) for value in own):
-        numbers = np.array([int(str(value).removesuffix(".0")) for value in own], np.int64)
-        unique, order = np.unique(numbers, return_index=True)
-        if len(unique) == len(numbers):
-            masks = Masks(numbers, masks.boxes, masks.starts, masks.runs)
-            return masks.take(order), positions[order], {}
+    own = ids if len(ids) == len(masks) else [ids[i] for i in positions.tolist()]
     if all(value is None for value in own):
         return masks, positions, {}
+    if (numbers := _as_integers(own)) is not None:
+        unique, order = np.unique(numbers, return_index=True)
+        if len(unique) == len(numbers):
+            masks = replace(masks, ids=numbers)
+            if (order != np.arange(len(order))).any():
+                masks, positions = masks.take(order), positions[order]
+            is_padded = any(isinstance(value, str) and len(value) > 1 and value[0] == "0" for value in own)
+            return masks, positions, {"object_id": _as_text(own)[order]} if is_padded else {}
+    return masks, positions, {"object_id": _as_text(own)}
+
+
+def _as_integers(values: list[Any]) -> np.ndarray | None:
+    if set(map(type, values)) == {int} and max(map(abs, values)) < 2**63:
+        return np.array(values, np.int64)
+    if all(re.fullmatch(r"-?\d{1,18}(\.0)?", str(value)) for value in values):
+        return np.array([int(str(value).removesuffix(".0")) for value in values], np.int64)
+    return None
+
+
+def _as_text(values: list[Any]) -> Any:
     storage = "pyarrow" if importlib.util.find_spec("pyarrow") else "python"  # half the memory for UUIDs
-    return masks, positions, {"object_id": pd.array(own, pd.StringDtype(storage))}
+    return pd.array(values, pd.StringDtype(storage))

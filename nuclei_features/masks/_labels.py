@@ -5,10 +5,10 @@ from collections.abc import Iterable
 import numpy as np
 
 from .._jit import kernel
+from ..files.outlines import MAX_GAP
 from ._masks import Masks
 
 KINDS = ("binary", "instances", "classes")
-MAX_GAP = 100
 
 
 def masks_from_labels(

@@ -36,11 +36,12 @@ class Masks:
     @classmethod
     def from_runs(cls, owners: np.ndarray, runs: np.ndarray) -> Self:
         """Group runs, given in image coordinates, by the id that owns each."""
-        order = np.argsort(owners, kind="stable")
-        owners = owners[order]
+        if (owners[1:] < owners[:-1]).any():
+            order = np.argsort(owners, kind="stable")
+            owners, runs = owners[order], runs.take(order, axis=0)
         starts = np.flatnonzero(np.r_[True, owners[1:] != owners[:-1], True][: len(owners) + 1])
         ids = owners[starts[:-1]].astype(np.int64)
-        boxes, relative = _to_boxes(runs, order, starts)
+        boxes, relative = _to_boxes(runs, starts)
         sizes = (boxes[:, 2:] - boxes[:, :2]).max(axis=1)
         if (sizes > MAX_NUCLEUS_SIZE).any():
             raise ValueError(
@@ -67,6 +68,9 @@ class Masks:
         runs = _gather(self.runs, self.starts[positions], starts)
         return type(self)(self.ids[positions], self.boxes[positions], starts, runs)
 
+    def shifted(self, x: int, y: int) -> Self:
+        return type(self)(self.ids, self.boxes + np.array([y, x, y, x], np.int32), self.starts, self.runs)
+
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.ids, self.boxes, self.starts, self.runs)  # without what is cached
 
@@ -85,6 +89,11 @@ class Masks:
     def centroids(self) -> np.ndarray:
         """The x and y of each centroid, the first pixel's centre being (0, 0)."""
         return _centroids(self.boxes, self.starts, self.runs)
+
+    @property
+    def areas(self) -> np.ndarray:
+        """The number of pixels of each."""
+        return np.add.reduceat(self.runs[:, 2] - self.runs[:, 1], self.starts[:-1], dtype=np.int64)
 
     @cached_property
     def _by_top(self) -> tuple[np.ndarray, np.ndarray]:
@@ -142,20 +151,19 @@ def _draw(canvas: np.ndarray, corners: np.ndarray, starts: np.ndarray, runs: np.
 
 
 @kernel
-def _to_boxes(runs: np.ndarray, order: np.ndarray, starts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _to_boxes(runs: np.ndarray, starts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     boxes = np.empty((len(starts) - 1, 4), np.int32)
     relative = np.empty((len(runs), 3), np.int16)
     for i in range(len(boxes)):
         top, left, bottom, right = 2**31, 2**31, 0, 0
-        for j in order[starts[i] : starts[i + 1]]:
+        for j in range(starts[i], starts[i + 1]):
             top, bottom = min(top, runs[j, 0]), max(bottom, runs[j, 0] + 1)
             left, right = min(left, runs[j, 1]), max(right, runs[j, 2])
         boxes[i, 0], boxes[i, 1], boxes[i, 2], boxes[i, 3] = top, left, bottom, right
         for k in range(starts[i], starts[i + 1]):
-            j = order[k]
-            relative[k, 0] = runs[j, 0] - top
-            relative[k, 1] = runs[j, 1] - left
-            relative[k, 2] = runs[j, 2] - left
+            relative[k, 0] = runs[k, 0] - top
+            relative[k, 1] = runs[k, 1] - left
+            relative[k, 2] = runs[k, 2] - left
     return boxes, relative
 
 

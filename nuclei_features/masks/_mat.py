@@ -6,16 +6,21 @@ from typing import Any
 import numpy as np
 
 from ..files.pixels import ArrayPixels
-from ._segmentation import Segmentation, segment_labels, whole_if_possible
+from ._segmentation import Segmentation, check_label_shape, segment_labels, whole_if_possible
 
 
 def read_mat(path: Path, shape: tuple[int, ...], name: str, kind: str | None) -> Segmentation:
     """Read `inst_map`, with types from `inst_type` or else from `type_map`."""
-    from scipy.io import loadmat
+    from scipy.io import loadmat, whosmat
 
-    content = loadmat(path, variable_names=["inst_map", "inst_type", "inst_uid"])
-    if "inst_map" not in content:
+    try:
+        shapes = {variable: size for variable, size, _ in whosmat(path)}
+    except NotImplementedError:
+        raise ValueError("it is of MATLAB 7.3, a format that is not supported; save it with '-v7'") from None
+    if "inst_map" not in shapes:
         raise ValueError("it has no variable 'inst_map'")
+    check_label_shape(shapes["inst_map"], shape, name)  # before it is unpacked
+    content = loadmat(path, variable_names=["inst_map", "inst_type", "inst_uid"])
     labels, kind = ArrayPixels(content["inst_map"]), kind or "instances"
     table = whole_if_possible(content.get("inst_type", np.empty(0)).ravel())
     if table.dtype.kind == "O" or not len(table) or kind != "instances":

@@ -1,5 +1,6 @@
 """What a segmentation holds, and how a label image becomes one."""
 
+import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -27,14 +28,18 @@ def segment_labels(
     labels: Pixels, shape: tuple[int, ...], name: str, *, types: Any = None, kind: str | None = None
 ) -> Segmentation:
     """Read a label image that belongs to an image of this shape and name."""
-    if labels.shape[:2] != shape[:2] or len(labels.shape) > 3:
-        raise ValueError(
-            f"labels has shape {labels.shape} but image {name!r} has {shape[:2]}; pass a mask at the image's resolution"
-        )
+    check_label_shape(labels.shape, shape, name)
     masks, classes = masks_from_labels(_strips(labels), kind)
     if types is not None:
         classes = _look_up_types(types, masks, shape)
     return Segmentation(masks, {} if classes is None else {"type": classes})
+
+
+def check_label_shape(own: tuple[int, ...], shape: tuple[int, ...], name: str) -> None:
+    if own[:2] != shape[:2] or len(own) > 3:
+        raise ValueError(
+            f"labels has shape {own} but image {name!r} has {shape[:2]}; pass a mask at the image's resolution"
+        )
 
 
 def _strips(labels: Pixels) -> Iterator[np.ndarray]:
@@ -48,7 +53,7 @@ def _strips(labels: Pixels) -> Iterator[np.ndarray]:
                 raise ValueError("labels has channels that differ; pass one channel of ids, not a picture")
             strip = strip[..., 0]
         # A tiled TIFF is decoded a row of tiles at a time, but widened to int64 in smaller pieces.
-        yield from np.array_split(strip, min(-(-strip.size // STRIP_PIXELS), len(strip)))
+        yield from np.array_split(strip, min(math.ceil(strip.size / STRIP_PIXELS), len(strip)))
 
 
 def _look_up_types(types: Any, masks: Masks, shape: tuple[int, ...]) -> Any:

@@ -1,4 +1,4 @@
-"""MIDOG's F1, average precision, and the threshold that is best by F1."""
+"""MIDOG's F1, an average precision by the same matching, and the threshold that is best by F1."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -9,6 +9,7 @@ from scipy.ndimage import gaussian_filter1d
 from scipy.spatial import KDTree
 
 from ..images import check_mpp
+from ..table import match_rows
 from .points import as_points, noted_sizes, points_for
 
 RADIUS = 7.5  # µm
@@ -33,7 +34,10 @@ def match_points(truth: Any, found: Any, mpp: float) -> np.ndarray:
 def score_points(
     points: Sequence[Any], detections: Sequence[pd.DataFrame], *, mpp: Any = None, threshold: float = 0.0
 ) -> pd.Series:
-    """MIDOG's figures, with counts summed over images.
+    """MIDOG's F1, precision and recall, with counts summed over images, and an average precision.
+
+    The average precision is not MIDOG's, which is interpolated and matches boxes at an IoU of 0.5. Ours matches
+    points within 7.5 µm, as the F1 does, and is not interpolated.
 
     Parameters
     ----------
@@ -52,6 +56,7 @@ def score_points(
         `f1`, `precision`, `recall`, `average_precision`, `hits`, `false_alarms` and `misses`. A ratio of
         nothing to nothing is 0.
     """
+    points, mpp = match_rows(detections, points, "points"), match_rows(detections, mpp, "mpp")
     images = zip(points_for(points, len(detections), "points"), detections, noted_sizes(mpp, detections), strict=True)
     cases = [(truth, found, size) for truth, found, size in images if truth is not None]
     if not cases:

@@ -31,11 +31,15 @@ def write_submission(
 
 
 def write_qupath_points(detections: pd.DataFrame, path: str | Path, *, threshold: float | None = None) -> None:
-    """Write one image's detections as classified points in GeoJSON, each with its probability."""
+    """Write one image's detections as classified points in GeoJSON, each with its probability.
+
+    On a slide that states bounds they count from those, as QuPath does, by the `corner` that `predict` noted.
+    """
+    left, top = detections.attrs.get("corner", (0, 0))
     features = (
         {
             "type": "Feature",
-            "geometry": {"type": "Point", "coordinates": [x + 0.5, y + 0.5]},  # QuPath counts from a pixel's corner
+            "geometry": {"type": "Point", "coordinates": [x - left + 0.5, y - top + 0.5]},  # from a pixel's corner
             "properties": {
                 "objectType": "annotation",
                 "classification": classification(name),

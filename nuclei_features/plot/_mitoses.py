@@ -21,7 +21,8 @@ def hits_and_misses(
     `images` and `points` are as `MitosisDetector.fit` takes them, and `detections` as `predict` gives them.
     """
     tables = one_each(detections, len(images), "detections")
-    opened = as_images(images, noted_sizes(mpp, tables), None)
+    sizes = noted_sizes(mpp, tables)
+    opened = as_images(images, sizes, override_mpp=any(sizes))
     kinds: dict[str, list[Any]] = {"hits": [], "false alarms": [], "misses": []}
     for image, truth, table in zip(opened, points_for(points, len(opened), "points"), tables, strict=True):
         if truth is not None:

@@ -10,7 +10,7 @@ from pandas.api.extensions import ExtensionArray, ExtensionDtype, no_default, re
 from pandas.api.indexers import check_array_indexer
 from pandas.api.types import is_integer, is_list_like, is_scalar
 
-from ._source import Source
+from ._source import SizedSource, Source
 
 
 @total_ordering
@@ -69,6 +69,13 @@ class NucleiArray(ExtensionArray):
     def sources(self) -> list[Source]:
         """The sources in use."""
         return [self._sources[code] for code in self._codes_in_use()]
+
+    def with_mpp(self, mpp: float | None) -> Self:
+        """The same nuclei, with this pixel size for the sources that have none."""
+        if mpp is None or all(source.mpp is not None for source in self._sources):
+            return self
+        sources = [SizedSource(source, mpp) if source.mpp is None else source for source in self._sources]
+        return type(self)(sources, self.codes, self.positions)
 
     def _codes_in_use(self) -> np.ndarray:
         return np.flatnonzero(np.bincount(self.codes + 1)[1:])

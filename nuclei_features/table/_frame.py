@@ -8,7 +8,7 @@ import pandas as pd
 
 from .._digest import digest
 from ..files.pixels import ArrayPixels
-from ..images import as_whole_rgb
+from ..images import as_rgb
 from ..masks import Segmentation, segment_labels
 from ._array import NucleiArray
 from ._source import ArraySource, Source
@@ -28,7 +28,8 @@ def extract_nuclei(
     Parameters
     ----------
     image : array of shape (height, width, 3 or 4)
-        8-bit, 16-bit, or floats from 0 to 1. Alpha is ignored.
+        8-bit, 16-bit (where white is 65535), or floats from 0 to 1. Alpha is ignored, except that transparent
+        black, which is how slide readers return what was not scanned, is white.
     labels : array of shape (height, width)
         0 is background. Binary if it is boolean or its only other value is 1, 255 or 65535; else instance ids.
     types : array of shape (height, width) or mapping, optional
@@ -45,7 +46,7 @@ def extract_nuclei(
     DataFrame
         Indexed by `image` and `id`, with the columns `nucleus`, `x`, `y` and, if known, `type`.
     """
-    image = as_whole_rgb(image)
+    image = as_rgb(image)
     name = f"image-{digest(image)[:10]}" if name is None else str(name)
     found = segment_labels(ArrayPixels(np.asarray(labels)), image.shape, name, types=types, kind=kind)
     return make_table(ArraySource(name, image, found.masks, mpp), found)

@@ -8,7 +8,7 @@ import pandas as pd
 from pandas.api.types import is_list_like, is_scalar
 
 from .._digest import digest
-from ..images import as_whole_rgb
+from ..images import as_rgb
 from ..masks import Masks, masks_from_labels
 from ._array import NucleiArray, Nucleus, NucleusDtype
 from ._source import ArraySource
@@ -75,7 +75,7 @@ def _whole(height: int, width: int) -> Masks:
 
 
 def _crop_as_nucleus(crop: Any, mask: Any) -> Nucleus:
-    crop = as_whole_rgb(crop)
+    crop = as_rgb(crop)
     height, width = crop.shape[:2]
     if mask is None:
         masks = _whole(height, width)

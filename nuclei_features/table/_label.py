@@ -11,19 +11,25 @@ from scipy.spatial import KDTree
 from .._extras import require
 from .._jit import kernel
 from ..files.errors import reading
-from ..files.geojson import read_features
+from ..files.formats import TABLE_SUFFIXES
+from ..files.frame import check_origin, offset
+from ..files.geojson import points_of, polygons_of, read_features
+from ..files.names import first_few
 from ..files.pairing import annotation_files
+from ..files.points import find_points
+from ..files.properties import Role
+from ..images import Image
 from ..masks import Masks
 from ._input import as_nuclei
-from ._read import first_few
+from ._source import Source
 
 MAX_MISS = 4.0  # px between a point and the nucleus that it marks
 CANDIDATES = 8
 NONE, CONFLICT = -1, -2
 
 
-def label_nuclei(nuclei: pd.DataFrame, annotations: str | Path) -> pd.DataFrame:
-    """A copy of the table with a `label` column, from classified objects in QuPath's GeoJSON.
+def label_nuclei(nuclei: pd.DataFrame, annotations: str | Path, *, origin: str | None = None) -> pd.DataFrame:
+    """A copy of the table with a `label` column, from classified objects in QuPath's GeoJSON, or from points.
 
     A point labels the nucleus that it lies in, or within 4 px of; a cell or detection, the nucleus at its
     centre; a region, each nucleus whose centroid it holds. Points and cells win over regions, and a region
@@ -35,19 +41,24 @@ def label_nuclei(nuclei: pd.DataFrame, annotations: str | Path) -> pd.DataFrame:
     nuclei : DataFrame
     annotations : path
         A folder of files named after the images, or one file. Images without a file stay unlabelled.
+        A table of points has `x`, `y`, `type` or `class`, and perhaps `image`.
+    origin : {"bounds", "slide"}, optional
+        Where the annotations count from; see `read_nuclei`.
     """
+    check_origin(origin)
     array = as_nuclei(nuclei)
     files = annotation_files([source.name for source in array.sources], annotations)
     labels = np.full(len(array), None, object)
     for source, rows in array.by_source():
         if source.name in files:
-            labels[rows] = labels_from(files[source.name], source.masks)[array.positions[rows]]
+            labels[rows] = labels_from(files[source.name], source, origin)[array.positions[rows]]
     return nuclei.assign(label=labels)
 
 
-def labels_from(paths: list[Path], masks: Masks) -> np.ndarray:
+def labels_from(paths: list[Path], source: Source, origin: str | None = None) -> np.ndarray:
     """The label of each of an image's nuclei, or None."""
-    points, point_labels, regions, region_labels, unclassified = _read(paths)
+    masks = source.masks
+    points, point_labels, regions, region_labels, unclassified = _read(paths, source.image, origin)
     codes, classes = pd.factorize(np.array(point_labels + region_labels, object))
     point_codes, region_codes = codes[: len(points)], codes[len(points) :]
     found, empty = _from_regions(regions, region_codes, masks)
@@ -68,26 +79,43 @@ def labels_from(paths: list[Path], masks: Masks) -> np.ndarray:
     return np.array([*classes, None, None], object)[found]
 
 
-def _read(paths: list[Path]) -> tuple[np.ndarray, list[Any], list[Any], list[Any], int]:
+def _read(
+    paths: list[Path], image: Image, origin: str | None
+) -> tuple[np.ndarray, list[Any], list[Any], list[Any], int]:
+    """Points and regions with their classes, counted from a pixel's corner; and the number that have no class."""
     shapely = require("shapely", "outlines")
     points, point_labels, regions, region_labels, unclassified = [], [], [], [], 0
+    shift = np.array(offset(image.corner, origin, "bounds"))
     for path in paths:
+        if path.suffix.lower() in TABLE_SUFFIXES:
+            table = image.locate(find_points(path, [image.name])[image.name], origin).reindex(
+                columns=["x", "y", "type"]
+            )
+            marked = table.dropna()
+            points.extend(marked[["x", "y"]].to_numpy() + 0.5)
+            point_labels.extend(marked["type"])
+            unclassified += len(table) - len(marked)
+            continue
         with reading(path):
-            for feature in read_features(path):
-                if feature.label is None or not feature.geometry:
-                    unclassified += 1
-                    continue
-                shape = shapely.geometry.shape(feature.geometry)
-                if feature.object_type in ("cell", "detection") and not shape.geom_type.endswith("Point"):
-                    shape = shape.point_on_surface()
-                if shape.geom_type.endswith("Point"):
-                    own = shapely.get_coordinates(shape).tolist()
-                    points.extend(own)
-                    point_labels.extend([feature.label] * len(own))
-                elif not shape.is_empty:
-                    regions.append(shapely.make_valid(shape))
+            features = list(read_features(path))
+            marks = [feature for feature in features if feature.label is not None and feature.role != Role.SPOT]
+            unclassified += len(features) - len(marks)
+            plane = min((feature.plane for feature in marks), default=0)
+            for feature in (mark for mark in marks if mark.plane == plane):
+                own, area = points_of(feature.geometry), _area(feature.geometry)
+                if not area.is_empty and feature.role in (Role.NUCLEUS, Role.CELL):
+                    own = [area.point_on_surface().coords[0][:2]]
+                elif not area.is_empty:
+                    regions.append(shapely.transform(shapely.make_valid(area), lambda places: places + shift))
                     region_labels.append(feature.label)
+                points.extend(shift + point for point in own)
+                point_labels.extend([feature.label] * len(own))
     return np.reshape(points, (-1, 2)), point_labels, regions, region_labels, unclassified
+
+
+def _area(geometry: dict[str, Any]) -> Any:
+    shapely = require("shapely", "outlines")
+    return shapely.MultiPolygon([(outer, holes) for outer, *holes in polygons_of(geometry) if len(outer) > 2])
 
 
 def _from_regions(regions: list[Any], codes: np.ndarray, masks: Masks) -> tuple[np.ndarray, list[int]]:

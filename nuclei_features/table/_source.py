@@ -10,7 +10,7 @@ from .._cache import MASKS
 from .._digest import digest
 from ..files.errors import reading
 from ..files.pixels import ArrayPixels
-from ..images import StoredFile, check_mpp, read_rgb
+from ..images import Image, StoredFile, check_mpp, read_mirrored
 from ..masks import Masks, Segmentation, read_segmentation
 
 
@@ -30,12 +30,22 @@ class Source(ABC):
     def masks(self) -> Masks:
         """All the nuclei of the image, in id order."""
 
+    @property
     @abstractmethod
+    def image(self) -> Image:
+        """The image in its own pixels."""
+
+    @property
+    def paths(self) -> list[Path]:
+        """The files that it needs, for as long as it is in use."""
+        return self.image.paths
+
     def read(self, top: int, left: int, bottom: int, right: int) -> np.ndarray:
         """A region as 8-bit RGB, mirrored beyond the image's edge. Do not write to it."""
+        return self.image.read(top, left, bottom, right)
 
     def __getstate__(self) -> dict[str, object]:
-        return vars(self) | {"key": self.key}
+        return {name: value for name, value in vars(self).items() if name != "image"} | {"key": self.key}
 
     def __eq__(self, other: object) -> bool:
         return self is other or (isinstance(other, Source) and self.name == other.name and self.key == other.key)
@@ -58,23 +68,51 @@ class ArraySource(Source):
     def masks(self) -> Masks:
         return self._masks
 
+    @property
+    def image(self) -> Image:
+        return Image(self._pixels.array, self.name, self.mpp)
+
     def read(self, top: int, left: int, bottom: int, right: int) -> np.ndarray:
-        return read_rgb(self._pixels, top, left, bottom, right)
+        return read_mirrored(self._pixels.read, self.shape, top, left, bottom, right)  # there may be millions of crops
+
+
+class ImageSource(Source):
+    """An array or a file, with masks that are held in memory."""
+
+    def __init__(self, image: Image, masks: Masks) -> None:
+        self._image, self._masks = image.detached(), masks
+        super().__init__(image.name, image.shape, image.known_mpp, self._image.content, masks.key)
+
+    @property
+    def masks(self) -> Masks:
+        return self._masks
+
+    @property
+    def image(self) -> Image:
+        return self._image
 
 
 class FileSource(Source):
     """Two paths. Pixels and masks are loaded on demand, through the bounded cache."""
 
-    def __init__(self, name: str, image: Path, segmentation: Path, mpp: float | None, kind: str | None) -> None:
-        self._image, self._segmentation, self._kind = StoredFile(image), StoredFile(segmentation), kind
-        pixels = self._image.pixels()
-        content = self._image.fingerprint, self._segmentation.fingerprint, kind
-        super().__init__(name, pixels.shape, pixels.mpp if mpp is None else mpp, *content)
+    def __init__(
+        self, name: str, image: Path, segmentation: Path, mpp: float | None, kind: str | None, origin: str | None = None
+    ) -> None:
+        self._image, self._segmentation = StoredFile(image), StoredFile(segmentation)
+        self._kind, self._origin = kind, origin
+        picture = self._image.picture()
+        content = [self._image.fingerprint, self._segmentation.fingerprint, kind]
+        if origin is not None:
+            content.append(origin)
+        super().__init__(name, picture.shape, picture.mpp if mpp is None else mpp, *content)
+
+    def __setstate__(self, state: dict[str, object]) -> None:
+        vars(self).update({"_origin": None} | state)  # which release 0.1.0 did not store
 
     def segment(self) -> Segmentation:
         """Parse the segmentation file, and keep its masks in the cache."""
         with reading(self._segmentation.path):
-            found = read_segmentation(self._segmentation.unchanged_path(), self.shape, self.name, self._kind)
+            found = read_segmentation(self._segmentation.unchanged_path(), self.image, self._kind, self._origin)
         MASKS.get(self.key, lambda: found.masks)
         return found
 
@@ -82,5 +120,37 @@ class FileSource(Source):
     def masks(self) -> Masks:
         return MASKS.get(self.key, lambda: self.segment().masks)
 
+    @cached_property
+    def image(self) -> Image:
+        return Image(self._image, self.name, self.mpp, self.shape)
+
+    @property
+    def paths(self) -> list[Path]:
+        return [*self.image.paths, self._segmentation.path]
+
+
+class SizedSource(Source):
+    """A source of unknown pixel size, taken to have this one."""
+
+    def __init__(self, original: Source, mpp: float) -> None:
+        self._original = original
+        super().__init__(original.name, original.shape, mpp)
+
+    @cached_property
+    def key(self) -> str:
+        return digest(self.mpp, self._original.key)
+
+    @property
+    def masks(self) -> Masks:
+        return self._original.masks
+
+    @property
+    def image(self) -> Image:
+        return self._original.image.with_mpp(self.mpp)
+
+    @property
+    def paths(self) -> list[Path]:
+        return self._original.paths
+
     def read(self, top: int, left: int, bottom: int, right: int) -> np.ndarray:
-        return self._image.read(top, left, bottom, right)
+        return self._original.read(top, left, bottom, right)

@@ -3,9 +3,8 @@
 import numpy as np
 
 from .._cache import MASKS
-from .._jit import kernel
-from ..images import apply_filter, filter_taps, read_scaled, scale_between, scaled_shape
-from ..masks import Masks, paint
+from ..images import TOLERANCE, Image, Resampled, scale_between
+from ..masks import Masks, scale_masks
 from ..table import NucleiArray, Source
 
 
@@ -26,54 +25,25 @@ def pixel_size(nuclei: NucleiArray) -> float | None:
     return float(np.quantile(sizes, 0.5, weights=counts[counts > 0], method="inverted_cdf"))
 
 
-def at_pixel_size(source: Source, mpp: float | None) -> Source:
-    scale = scale_between(source.mpp, mpp)
-    return source if scale == 1 else _ResampledSource(source, scale, mpp)
+def at_pixel_size(source: Source, mpp: float | None, pyramid: bool = False, *, tolerance: float = TOLERANCE) -> Source:
+    """A source whose pixels and masks have this size; see `Image.at`."""
+    if scale_between(source.mpp, mpp, tolerance) == 1:
+        return source
+    return _ResampledSource(source, source.image.at(mpp, pyramid, tolerance=tolerance), mpp)
 
 
 class _ResampledSource(Source):
-    def __init__(self, original: Source, scale: float, mpp: float | None) -> None:
-        self._original, self._scale = original, scale
-        super().__init__(original.name, scaled_shape(original.shape, scale), mpp, original.key)
+    def __init__(self, original: Source, resampled: Resampled, mpp: float | None) -> None:
+        self._original, self._resampled = original, resampled
+        super().__init__(original.name, resampled.shape, mpp, original.key, resampled.scale, resampled.level)
 
     @property
     def masks(self) -> Masks:
-        return MASKS.get(self.key, lambda: _resample_masks(self._original.masks, self._scale))
+        return MASKS.get(self.key, lambda: scale_masks(self._original.masks, self._resampled.scale))
+
+    @property
+    def image(self) -> Image:
+        return self._resampled.image
 
     def read(self, top: int, left: int, bottom: int, right: int) -> np.ndarray:
-        return read_scaled(self._original.read, self._original.shape, self._scale, top, left, bottom, right)
-
-
-def _resample_masks(masks: Masks, scale: float) -> Masks:
-    parts = []
-    for start in range(0, len(masks), 2**14):
-        part = masks.take(np.arange(start, min(start + 2**14, len(masks))))
-        scaled = Masks.from_runs(*_scale_runs(part.boxes, part.starts, part.runs, scale))
-        parts.append(Masks(part.ids, scaled.boxes, scaled.starts, scaled.runs))
-    return Masks.concatenate(parts)
-
-
-@kernel
-def _scale_runs(boxes: np.ndarray, starts: np.ndarray, runs: np.ndarray, scale: float) -> tuple[np.ndarray, np.ndarray]:
-    """Filter each mask as the image is, and keep the new pixels that are at least half covered."""
-    found = []
-    for i in range(len(boxes)):
-        top, left = int(boxes[i, 0] * scale), int(boxes[i, 1] * scale)
-        rows, down = filter_taps(top, int(np.ceil(boxes[i, 2] * scale)), scale)
-        columns, across = filter_taps(left, int(np.ceil(boxes[i, 3] * scale)), scale)
-        y, x, own = rows[0], columns[0], runs[starts[i] : starts[i + 1]]
-        mask = np.zeros((rows[-1] + down.shape[1] - y, columns[-1] + across.shape[1] - x), np.uint8)
-        paint(mask, own, boxes[i, 0] - y, boxes[i, 1] - x, 255)
-        cover = apply_filter(mask.reshape((*mask.shape, 1)), rows - y, down, columns - x, across)
-        threshold = min(128, cover.max())  # a nucleus thinner than a new pixel must not vanish
-        for row in range(len(rows)):
-            first = -1
-            for column in range(len(columns) + 1):
-                inside = column < len(columns) and cover[row, column, 0] >= threshold
-                if inside and first < 0:
-                    first = column
-                elif not inside and first >= 0:
-                    found.append((i, top + row, left + first, left + column))
-                    first = -1
-    table = np.array(found)
-    return table[:, 0].copy(), table[:, 1:].astype(np.int32)
+        return self._resampled.read(top, left, bottom, right)

@@ -6,12 +6,14 @@ from typing import Self
 
 import numpy as np
 
+from ..images import TOLERANCE
 from ..masks import Masks
 from ..table import NucleiArray, Source
 from .resample import at_pixel_size
 
 TILE_SIZE = 1024
 PATCH_SIZE = 256
+STORED_TILE = 4096  # the side of the largest tiles that files are commonly stored in
 
 
 @dataclass(frozen=True)
@@ -36,24 +38,40 @@ class Tile:
         return replace(self, nearby=self.source.masks.within(*self.bounds(margin)))
 
 
-def iter_tiles(nuclei: NucleiArray, mpp: float | None, size: int = TILE_SIZE) -> Iterator[Tile]:
+def iter_tiles(
+    nuclei: NucleiArray,
+    mpp: float | None,
+    size: int = TILE_SIZE,
+    *,
+    pyramid: bool = False,
+    tolerance: float = TOLERANCE,
+) -> Iterator[Tile]:
     """Every row once, a source at a time."""
     for source, rows in nuclei.by_source():
-        yield from _split(at_pixel_size(source, mpp), rows, nuclei.positions[rows], size)
+        yield from _split(at_pixel_size(source, mpp, pyramid, tolerance=tolerance), rows, nuclei.positions[rows], size)
 
 
 def sample_tiles(
-    nuclei: NucleiArray, mpp: float | None, n: int | None, random: np.random.Generator, size: int = TILE_SIZE
+    nuclei: NucleiArray,
+    mpp: float | None,
+    n: int | None,
+    random: np.random.Generator,
+    size: int = TILE_SIZE,
+    *,
+    pyramid: bool = False,
+    tolerance: float = TOLERANCE,
 ) -> Iterator[Tile]:
     """At most `n` rows, each source giving its share.
 
     They are drawn as whole patches of tissue, which keeps neighbours together and reads little of a slide.
     """
     if n is None or n >= len(nuclei):
-        yield from iter_tiles(nuclei, mpp, size)
+        yield from iter_tiles(nuclei, mpp, size, pyramid=pyramid, tolerance=tolerance)
         return
     for source, rows in _sample(nuclei, n, random):
-        yield from _split(at_pixel_size(source, mpp), rows, nuclei.positions[rows], 2 * PATCH_SIZE)
+        yield from _split(
+            at_pixel_size(source, mpp, pyramid, tolerance=tolerance), rows, nuclei.positions[rows], 2 * PATCH_SIZE
+        )
 
 
 def sample_rows(
@@ -94,7 +112,10 @@ def _split(source: Source, rows: np.ndarray, positions: np.ndarray, size: int) -
         return
     cells = _cells(masks, positions, size)
     order = np.argsort(cells, kind="stable")
-    for group in np.split(order, np.flatnonzero(np.diff(cells[order])) + 1):
+    groups = np.split(order, np.flatnonzero(np.diff(cells[order])) + 1)
+    # One stored tile is finished before the next, which a walk along whole rows would decode again for each.
+    stored = _cells(masks, positions[[group[0] for group in groups]], STORED_TILE)
+    for group in (groups[i] for i in np.argsort(stored, kind="stable")):
         yield Tile(source, rows[group], masks.take(positions[group]))
 
 
