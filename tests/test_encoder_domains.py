@@ -39,6 +39,36 @@ def test_every_way_to_give_them_is_the_same(nuclei):
         assert cross_val_score(model, nuclei, y, cv=nf.ImageKFold(2), params={"domains": table["slide"]}).min() > 0
 
 
+@pytest.mark.parametrize("wrap", [lambda encoder: encoder, nf.NeighborhoodEncoder])
+def test_labels_and_domains_are_matched_by_their_index(wrap, nuclei):
+    table = nuclei.assign(slide=images_of(nuclei))[::3]
+    encoder, shuffled = wrap(nf.SupervisedEncoder(**QUICK)), table.sample(frac=1, random_state=0)
+    expected = encoder.fit_transform(table, table["type"].to_numpy(), domains=table["slide"].to_numpy())
+    np.testing.assert_array_equal(encoder.fit_transform(table, shuffled["type"], domains=shuffled[["slide"]]), expected)
+    with pytest.raises(ValueError, match="the index of y"):
+        encoder.fit(table, nuclei["type"][1 : len(table) + 1])
+
+
+def test_domains_are_routed_through_the_neighbourhood(nuclei):
+    def asking(name=True):
+        return nf.BTEncoder(**QUICK).set_fit_request(domains=name)
+
+    table = nuclei[::4]
+    expected = nf.NeighborhoodEncoder(nf.BTEncoder(**QUICK)).fit_transform(table, domains="image")
+    with sklearn.config_context(enable_metadata_routing=True):
+        for name, around in (
+            ("domains", nf.NeighborhoodEncoder(asking())),
+            ("slides", nf.NeighborhoodEncoder(asking("slides"))),
+            ("domains", nf.NeighborhoodEncoder(make_pipeline(asking()))),
+            ("domains", nf.NeighborhoodEncoder(nf.BTEncoder(**QUICK)).set_fit_request(domains=True)),
+        ):
+            model = make_pipeline(around, LogisticRegression()).fit(table, table["type"], **{name: images_of(table)})
+            np.testing.assert_array_equal(model[0].transform(table), expected)
+        unasked = make_pipeline(nf.NeighborhoodEncoder(asking(False)), LogisticRegression())
+        with pytest.raises(TypeError, match="not routed"):
+            unasked.fit(table, table["type"], domains=images_of(table))
+
+
 def test_one_domain_changes_nothing(nuclei):
     plain, single = (nf.BTEncoder(**QUICK).fit_transform(nuclei, domains=d) for d in (None, ["a"] * len(nuclei)))
     np.testing.assert_array_equal(plain, single)

@@ -86,7 +86,8 @@ def test_inputs(fitted, features, nuclei):
 
 def test_crops(encoder, image):
     crops = np.stack([image[i : i + 12, :12] for i in range(6)])
-    fitted = clone(encoder).fit(crops, [0, 1] * 3)
+    fitted = clone(encoder).set_params(mpp=0.3).fit(crops, [0, 1] * 3)
+    assert fitted.mpp_ == 0.3
     same(fitted.transform([(crop, np.ones((12, 12), bool)) for crop in crops]), fitted.transform(list(crops)))
 
 
@@ -141,13 +142,19 @@ def test_other_pixel_sizes_are_resampled(encoder):
     large = image.repeat(2, 0).repeat(2, 1), labels.repeat(2, 0).repeat(2, 1)
     nuclei = nf.extract_nuclei(image, labels, types=types, mpp=0.5)
     fitted = clone(encoder).fit(nuclei, nuclei["type"])
-    expected, known, unknown = (
-        fitted.transform(X) for X in (nuclei, nf.extract_nuclei(*large, mpp=0.25), nf.extract_nuclei(*large))
+    expected, known, mistaken = (
+        fitted.transform(X) for X in (nuclei, nf.extract_nuclei(*large, mpp=0.25), nf.extract_nuclei(*large, mpp=0.5))
     )
     assert fitted.mpp_ == 0.5
-    assert np.linalg.norm(known - expected) < 0.8 * np.linalg.norm(unknown - expected)
-    with pytest.raises(ValueError, match="has none"):
-        fitted.transform(pd.concat([nuclei, nf.extract_nuclei(*large)]))
+    assert np.linalg.norm(known - expected) < 0.8 * np.linalg.norm(mistaken - expected)
+
+    unknown = nf.extract_nuclei(*large)
+    for X, message in ((pd.concat([nuclei, unknown]), "has none"), (unknown, r"fitted at 0.5 .* set_params\(mpp")):
+        with pytest.raises(ValueError, match=message):
+            fitted.transform(X)
+    same(fitted.set_params(mpp=0.25).transform(pd.concat([nuclei, unknown])), np.vstack([expected, known]))
+    with pytest.raises(ValueError, match="override_mpp=True"):
+        fitted.fit(nuclei, nuclei["type"])
 
 
 def test_grid_search_in_two_processes(encoder, nuclei):

@@ -50,6 +50,26 @@ def test_a_slide_at_another_pixel_size_states_it_itself(detector, tmp_path):
     assert from_file.attrs["tissue_mm2"] == pytest.approx(2048 * 256 * 0.225e-3**2, rel=0.02)
 
 
+def test_a_stated_pixel_size_is_replaced_only_when_asked(detector, quick, tmp_path):
+    paths = [tmp_path / "a.tif"]
+    tifffile.imwrite(paths[0], IMAGES[0], resolution=(1e4 / 0.9,) * 2, resolutionunit=3)
+    for call in (lambda: detector.predict(paths, mpp=0.45), lambda: clone(quick).fit(paths, POINTS[:1])):
+        with pytest.raises(ValueError, match="override_mpp=True"):
+            call()
+    assert [own.attrs["mpp"] for own in detector.predict([*paths, IMAGES[0]], mpp=0.5)] == pytest.approx([0.9, 0.5])
+    np.testing.assert_array_equal(detector.predict(paths, override_mpp=True)[0], detector.predict(IMAGES[:1])[0])
+
+
+def test_points_and_domains_are_matched_by_their_index(detector, quick):
+    table = TABLE.assign(held=np.arange(8) >= 6)
+    assert detector.score(table["pixels"], table["points"][::-1]) == detector.score(IMAGES, POINTS)
+    first, second = (
+        clone(quick).fit(table["pixels"], own["points"], own["slide"], held_out=own["held"])
+        for own in (table, table[::-1])
+    )
+    torch.testing.assert_close(first.network_.state_dict(), second.network_.state_dict(), rtol=0, atol=0)
+
+
 def test_tiny_and_blank_images(detector):
     x, y = POINTS[0][0].astype(int)
     small = IMAGES[0][y - 14 : y + 15, x - 14 : x + 15]
@@ -132,7 +152,8 @@ def test_its_networks_are_prepared_once(detector, monkeypatch):
         ({"domains": [None, *SLIDES[1:]]}, "row 0 of domains"),
         ({"images": IMAGES[0]}, r"\[image\]"),
         ({"images": [image[..., 0] for image in IMAGES]}, "image 0: .*colour image"),
-        ({"mpp": 40}, "too coarse"),
+        ({"mpp": 40}, "not the magnification"),
+        ({"mpp": 4}, "too coarse"),
         ({"mpp": -1}, "positive"),
         ({"held_out": [True] * 8}, "other images have no mitosis"),
         ({"held_out": list(range(8))}, "True or False"),

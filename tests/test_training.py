@@ -60,6 +60,13 @@ def test_max_epochs_are_skorchs_epochs(epoch, n_epochs):
     assert history["epoch"].unique().tolist() == list(range(1, n_epochs + 1))
 
 
+def test_some_weights_can_learn_more_slowly():
+    before, after = linear(), linear()
+    run(after, 12, Schedule(1, one_cycle=False), lr_factors={"b*": 0.1})
+    steps = [(new - old).abs().mean().item() for new, old in zip(after.parameters(), before.parameters(), strict=True)]
+    assert steps == pytest.approx([0.01, 0.001], rel=0.06)
+
+
 def test_a_users_scheduler_sets_the_learning_rate():
     halving = LRScheduler("StepLR", step_size=1, gamma=0.5)
     assert run(linear(), 4, Schedule(3, epoch=1), callbacks=[halving])["event_lr"].tolist() == [0.01, 0.005, 0.0025]

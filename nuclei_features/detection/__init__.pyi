@@ -1,4 +1,3 @@
 from ._cascade import Cascade as Cascade
 from ._cascade import Screen as Screen
 from ._scan import Scanner as Scanner
-from ._scan import as_batch as as_batch

@@ -4,19 +4,13 @@ from collections.abc import Iterable
 from typing import Annotated
 
 import numpy as np
-import torch
 
 from .._records import record
-from ..images import GRID, Image, Region, Resampled, tiles_of, tissue_area
-from ..nn import PointDetector, Runtime
+from ..images import GRID, Image, Region, Resampled, tiles_of, tissue_area, tissue_tiles
+from ..nn import PointDetector, Runtime, as_batch
 from ._merge import merge_votes
 
 MIRRORS = ((), (3,), (2,), (2, 3))
-
-
-def as_batch(pixels: np.ndarray) -> torch.Tensor:
-    """From 8-bit images of shape (n, height, width, 3) to what the network takes."""
-    return torch.from_numpy(pixels).permute(0, 3, 1, 2) / 255
 
 
 @record("scanner")
@@ -47,10 +41,12 @@ class Scanner:
     spacing: Annotated[float, "spacing_um"]
 
     def _scaled(self, image: Image) -> Resampled:
-        return image.at(self.mpp)
+        return image.at(self.mpp, tolerance=self.mpp_tolerance)
 
     def tiles(self, image: Image) -> list[Region]:
-        return tiles_of(self._scaled(image).shape, self.tile)
+        """Those that may hold tissue."""
+        scaled = self._scaled(image)
+        return list(tissue_tiles(scaled, tiles_of(scaled.shape, self.tile)))
 
     def scan(self, image: Image, tiles: Iterable[Region], n_views: int, runtime: Runtime) -> tuple[np.ndarray, float]:
         """Rows of x, y and probability, and the mm² of tissue in these tiles.

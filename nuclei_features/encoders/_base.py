@@ -12,8 +12,8 @@ from sklearn.utils.validation import check_is_fitted, has_fit_parameter
 
 from .._fitting import undone_on_failure
 from .._saving import SaveMixin
-from ..images import TOLERANCE
-from ..table import NucleiArray, as_nuclei
+from ..images import TOLERANCE, check_mpp, settle_sizes
+from ..table import NucleiArray, as_nuclei, match_rows
 from ..views.resample import pixel_size
 from ..views.tiles import TILE_SIZE, Tile, iter_tiles
 
@@ -28,6 +28,7 @@ class Encoder(SaveMixin, TransformerMixin, BaseEstimator, ABC):
 
     _saved: ClassVar = {"columns": "feature_names_out_", "mpp": "mpp_", "mpp_tolerance": "mpp_tolerance_"}
     _live: ClassVar[tuple[str, ...]] = ("mpp",)
+    _reads_y: ClassVar[bool] = False
 
     mpp: float | None
     feature_names_out_: np.ndarray
@@ -58,12 +59,34 @@ class Encoder(SaveMixin, TransformerMixin, BaseEstimator, ABC):
         nuclei = as_nuclei(X)
         if not len(nuclei):
             raise ValueError(f"X has no nuclei, so {type(self).__name__} has nothing to fit")
-        params = self._routed(params)
+        nuclei, params = self._sized_for_fit(nuclei), self._routed(params)
         if params.get("domains") is not None:
             params["domains"] = _looked_up(params["domains"], X, nuclei)
+        params = {name: match_rows(X, values, name) for name, values in params.items()}
         with undone_on_failure(self):
-            self.mpp_, self.mpp_tolerance_ = pixel_size(nuclei), TOLERANCE
-            return nuclei, self._fit(nuclei, y, **params)
+            self.mpp_, self.mpp_tolerance_ = self._size_to_work_at(nuclei), TOLERANCE
+            return nuclei, self._fit(nuclei, match_rows(X, y, "y") if self._reads_y else y, **params)
+
+    def _sized_for_fit(self, nuclei: NucleiArray) -> NucleiArray:
+        """With `mpp` for the images that state none. If all state one, it is meant for those, and must agree."""
+        if check_mpp(self.mpp) is not None:
+            names, stated = zip(*((source.name, source.mpp) for source in nuclei.sources), strict=True)
+            try:
+                settle_sizes(names, stated, [self.mpp] * len(names), False)
+            except ValueError as error:
+                raise ValueError(f"{error}; that is an argument of read_nuclei") from None
+        return nuclei.with_mpp(self.mpp)
+
+    def _size_to_work_at(self, nuclei: NucleiArray) -> float | None:
+        return pixel_size(nuclei)
+
+    def _check_size(self, nuclei: NucleiArray) -> None:
+        """Refuse images of unknown size beside those of known size, here or in the fit."""
+        if pixel_size(nuclei) is None and self.mpp_ is not None and len(nuclei):
+            raise ValueError(
+                f"this {type(self).__name__} was fitted at {self.mpp_:g} µm per pixel, but image "
+                f"{nuclei.sources[0].name!r} states no size; pass mpp= when reading it, or use set_params(mpp=...)"
+            )
 
     def _routed(self, params: dict[str, Any]) -> dict[str, Any]:
         """The arguments of `fit`, under the names that `_fit` takes."""
@@ -72,10 +95,10 @@ class Encoder(SaveMixin, TransformerMixin, BaseEstimator, ABC):
     def transform(self, X: Any) -> np.ndarray:
         """The features of each nucleus, as float32 of shape (n_nuclei, n_features), in the order of `X`."""
         check_is_fitted(self)
-        return self._transform(as_nuclei(X))
+        return self._transform(as_nuclei(X).with_mpp(self.mpp))
 
     def _transform(self, nuclei: NucleiArray) -> np.ndarray:
-        pixel_size(nuclei)  # refuses known and unknown sizes together
+        self._check_size(nuclei)
         features = np.empty((len(nuclei), len(self.feature_names_out_)), np.float32)
         for rows, values in self._encode(nuclei):
             if not np.isfinite(values).all():
@@ -85,7 +108,7 @@ class Encoder(SaveMixin, TransformerMixin, BaseEstimator, ABC):
 
     def _tiles(self, nuclei: NucleiArray, size: int = TILE_SIZE) -> Iterator[Tile]:
         """Every row once, at the pixel size of the fit."""
-        return iter_tiles(nuclei, self.mpp_, size)
+        return iter_tiles(nuclei, self.mpp_, size, tolerance=self.mpp_tolerance_)
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """The name of each output column."""

@@ -15,6 +15,7 @@ from sklearn.utils.validation import has_fit_parameter
 
 from ..table import NucleiArray
 from ..views.neighbours import nearest
+from ..views.resample import pixel_size
 from ._base import Chunks, Encoder, numbered
 
 GROUP_SIZE = 50_000
@@ -43,6 +44,7 @@ class NeighborhoodEncoder(Encoder):
 
     _saved: ClassVar = Encoder._saved | {"encoder": "encoder_"}
     _live: ClassVar = ("mpp", "n_neighbors", "weight")
+    _reads_y = True
 
     def __init__(self, encoder: Any, n_neighbors: int = 10, *, weight: float = 1.0, mpp: float | None = None) -> None:
         self.encoder = encoder
@@ -81,6 +83,13 @@ class NeighborhoodEncoder(Encoder):
         own = {name: value for name, value in params.items() if name not in others}
         return own | process_routing(self, "fit", **others).encoder.fit
 
+    def _size_to_work_at(self, nuclei: NucleiArray) -> float | None:
+        """The inner encoder settles it, and may have an `mpp` of its own."""
+        return None if any(source.mpp is None for source in nuclei.sources) else pixel_size(nuclei)
+
+    def _check_size(self, nuclei: NucleiArray) -> None:
+        """The inner encoder does."""
+
     def _fit(self, nuclei: NucleiArray, y: Any, domains: Any = None, monitor: Any = None, **params: Any) -> None:
         check_scalar(self.n_neighbors, "n_neighbors", Integral, min_val=1)
         self.encoder_ = clone(self.encoder)
@@ -93,7 +102,9 @@ class NeighborhoodEncoder(Encoder):
             params["monitor"] = relay
         if domains is not None:
             params["domains"] = domains
-        self.encoder_.fit(_as_table(nuclei), y, **params)
+        table = _as_table(nuclei)
+        self.encoder_.fit(table, _beside(table, y), **{name: _beside(table, own) for name, own in params.items()})
+        self.mpp_ = getattr(self.encoder_, "mpp_", self.mpp_)
         self._name_features(nuclei)
 
     def _name_features(self, nuclei: NucleiArray) -> None:
@@ -133,6 +144,12 @@ class NeighborhoodEncoder(Encoder):
                     sparse.block_diag(blocks, "csr"),
                 )
                 parts, count = [], 0
+
+
+def _beside(table: pd.DataFrame, values: Any) -> Any:
+    """Values that are already in the table's order, under its index if they have one."""
+    is_indexed = isinstance(values, pd.Series | pd.DataFrame) and len(values) == len(table)
+    return values.set_axis(table.index) if is_indexed else values
 
 
 def _as_table(nuclei: NucleiArray) -> pd.DataFrame:

@@ -10,7 +10,7 @@ from torch.nn import functional
 
 from .._jit import fast_kernel
 from .._records import record
-from ..nn import MEAN, STD, ResNet, Runtime, laid_out, normalised
+from ..nn import MEAN, STD, ResNet, Runtime, as_batch, laid_out, normalised
 from ..views.batches import plain_batches
 from ..views.tiles import Tile
 from ..views.windows import Framing
@@ -46,8 +46,8 @@ class TileReader:
         network, strides = runtime.prepared(self.network), [self.shrink * stride for stride in self.network.strides]
         for tile in tiles:
             first, last = self._region(tile, strides[-1])
-            pixels = torch.from_numpy(tile.source.read(*first.tolist(), *last.tolist()))
-            maps = runtime.infer(network, functional.avg_pool2d(pixels[None].permute(0, 3, 1, 2) / 255, self.shrink))
+            pixels = tile.source.read(*first.tolist(), *last.tolist())
+            maps = runtime.infer(network, functional.avg_pool2d(as_batch(pixels[None]), self.shrink))
             cells = [stage[0].permute(1, 2, 0).float().contiguous().cpu().numpy() for stage in maps]
             for start in range(0, len(tile.rows), ROWS_AT_A_TIME):
                 part = slice(start, start + ROWS_AT_A_TIME)

@@ -70,6 +70,7 @@ class SupervisedEncoder(TrainedEncoder):
     """
 
     _prefix = "supervised"
+    _reads_y = True
     _n_views = 1
     _usual_steps = 2000
     _nuclei_across = 14

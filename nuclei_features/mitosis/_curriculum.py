@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from .._domains import combined
-from ..detection import as_batch
+from ..nn import as_batch
 from ..training import Augmenter, Batch
 from ._places import Case, background, grid
 from ._pools import Pools

@@ -17,6 +17,7 @@ from .._saving import SaveMixin
 from ..detection import Cascade
 from ..images import Image, Region, as_images
 from ..nn import PointDetector, Runtime
+from ..table import match_rows
 from ..training import Budget, Optimisation
 from ._holdout import split
 from ._metric import best_threshold, score_points
@@ -154,6 +155,7 @@ class MitosisDetector(SaveMixin, BaseEstimator):
         domains: Any = None,
         *,
         mpp: Any = None,
+        override_mpp: bool = False,
         negatives: Any = None,
         held_out: Any = None,
     ) -> Self:
@@ -167,7 +169,9 @@ class MitosisDetector(SaveMixin, BaseEstimator):
         domains : array-like of shape (n_images,) or (n_images, n_kinds), optional
             Each image's slide, scanner, tissue and so on.
         mpp : float or list of float, optional
-            µm per pixel, in place of what the images state.
+            µm per pixel of the images that state none; by default the detector's own `mpp`.
+        override_mpp : bool, default=False
+            Use `mpp` in place of what the images state. Without it, an `mpp` that all contradict is an error.
         negatives : list of arrays of shape (n, 2), optional
             Known look-alikes in each annotated image. More are mined in any case.
         held_out : list of bool, optional
@@ -175,9 +179,11 @@ class MitosisDetector(SaveMixin, BaseEstimator):
             images, if fewer than four of those values have mitoses; or a strip, if only one image has.
         """
         trainer = self._trainer()
-        opened = as_images(images, mpp, self.mpp)
-        truth, others = points_for(points, len(opened), "points"), points_for(negatives, len(opened), "negatives")
-        codes = encode_domains(domains, len(opened), "images")
+        opened = self._open(images, self.mpp if mpp is None else mpp, override_mpp)
+        truth = points_for(match_rows(images, points, "points"), len(opened), "points")
+        others = points_for(match_rows(images, negatives, "negatives"), len(opened), "negatives")
+        codes = encode_domains(match_rows(images, domains, "domains"), len(opened), "images")
+        held_out = match_rows(images, held_out, "held_out")
         cases = [Case.checked(*entry) for entry in zip(opened, truth, others, strict=True)]
         with undone_on_failure(self):
             self.held_out_, cases, judges = split(cases, codes, held_out, trainer.random)
@@ -186,6 +192,10 @@ class MitosisDetector(SaveMixin, BaseEstimator):
             self.threshold_ = best_threshold(known, found)
             self.validation_ = score_points(known, found, threshold=self.threshold_).to_dict()
         return self
+
+    def _open(self, images: Any, mpp: Any, override_mpp: bool) -> list[Image]:
+        given = self.mpp if override_mpp and mpp is None else match_rows(images, mpp, "mpp")
+        return as_images(images, given, self.mpp, override_mpp=override_mpp)
 
     def _trainer(self) -> Trainer:
         """From the parameters, which it checks."""
@@ -205,24 +215,27 @@ class MitosisDetector(SaveMixin, BaseEstimator):
             random=generator(self.random_state),
         )
 
-    def predict(self, images: Any, *, threshold: float | None = None, mpp: Any = None) -> list[pd.DataFrame]:
+    def predict(
+        self, images: Any, *, threshold: float | None = None, mpp: Any = None, override_mpp: bool = False
+    ) -> list[pd.DataFrame]:
         """For each image, the `x`, `y` and `probability` of its mitoses, likeliest first.
 
-        `threshold` replaces the fitted one; what the screen passes over is never reported. Each table's `attrs` hold
-        the image's `mpp`, the `tissue_mm2` that was searched and the fitted `threshold`.
+        `threshold` replaces the fitted one; what the screen passes over is never reported. `mpp` and `override_mpp`
+        are as for `fit`. Each table's `attrs` hold the image's `mpp`, the `tissue_mm2` that was searched, the fitted
+        `threshold`, and the `corner` of a slide's bounds, from which QuPath counts.
         """
         check_is_fitted(self)
         cut = self.threshold_ if threshold is None else check_scalar(threshold, "threshold", Real, min_val=0, max_val=1)
-        tables = self._detect(as_images(images, mpp, self.mpp), cut)
+        tables = self._detect(self._open(images, mpp, override_mpp), cut)
         for table in tables:
             table.attrs["threshold"] = self.threshold_
         return tables
 
-    def score(self, images: Any, points: Any, *, mpp: Any = None) -> float:
+    def score(self, images: Any, points: Any, *, mpp: Any = None, override_mpp: bool = False) -> float:
         """MIDOG's F1 at the fitted threshold. Images whose points are None are left out."""
         check_is_fitted(self)
-        opened = as_images(images, mpp, self.mpp)
-        pairs = zip(opened, points_for(points, len(opened), "points"), strict=True)
+        opened = self._open(images, mpp, override_mpp)
+        pairs = zip(opened, points_for(match_rows(images, points, "points"), len(opened), "points"), strict=True)
         known = {image: image.check_inside(own, "points") for image, own in pairs if own is not None}
         return float(score_points(list(known.values()), self._detect(list(known), self.threshold_))["f1"])
 
@@ -239,7 +252,7 @@ class MitosisDetector(SaveMixin, BaseEstimator):
             for image in images:
                 found, area = cascade.detect(image, counted(cascade.tiles(image)), n_views, self.device)
                 table = pd.DataFrame(found[found[:, 2] >= threshold], columns=["x", "y", "probability"])
-                table.attrs = {"mpp": image.mpp, "tissue_mm2": area}
+                table.attrs = {"mpp": image.mpp, "tissue_mm2": area, "corner": image.corner}
                 tables.append(table)
         return tables
 

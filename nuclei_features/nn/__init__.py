@@ -14,6 +14,7 @@ from ._restore import restore as restore
 from ._restore import seeded as seeded
 from ._rpdac import RPDAC
 from ._runtime import Runtime as Runtime
+from ._runtime import as_batch as as_batch
 from ._runtime import fastest_precision as fastest_precision
 from ._runtime import laid_out as laid_out
 from ._runtime import on_cpu as on_cpu

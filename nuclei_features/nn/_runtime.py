@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 from weakref import WeakKeyDictionary
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -85,6 +86,11 @@ def fastest_precision(device: torch.device) -> str:
     """bfloat16 on a CPU that has it. On any other it would be many times slower than float32."""
     has_it = device.type == "cpu" and (torch.cpu._is_avx512_bf16_supported() or torch.cpu._is_amx_tile_supported())
     return "bfloat16" if has_it else "float32"
+
+
+def as_batch(pixels: np.ndarray) -> Tensor:
+    """From 8-bit images of shape (n, height, width, 3) to what a network takes."""
+    return torch.from_numpy(pixels).permute(0, 3, 1, 2) / 255
 
 
 def laid_out(images: Tensor) -> Tensor:

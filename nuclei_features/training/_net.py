@@ -1,7 +1,7 @@
 """skorch's `NeuralNet`, as we set it up, and its history as a table."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from numbers import Integral, Real
 from operator import itemgetter
 from typing import Any
@@ -35,6 +35,8 @@ class Optimisation:
     callbacks : list, optional
         The user's, as skorch takes them.
     verbose : bool
+    lr_factors : mapping
+        From a pattern of the module's parameter names, such as ``"*backbone.*"``, to their factor on `lr`.
     """
 
     lr: float
@@ -43,6 +45,7 @@ class Optimisation:
     accumulate: int = 1
     callbacks: Sequence[Any] | None = None
     verbose: bool = False
+    lr_factors: Mapping[str, float] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         check_scalar(self.lr, "lr", Real, min_val=0, include_boundaries="neither")
@@ -106,12 +109,14 @@ def make_net(
     module: nn.Module, criterion: nn.Module, optimisation: Optimisation, runtime: Runtime, callbacks: list[Any]
 ) -> Net:
     """A net for a dataset whose items are whole batches. Our `callbacks` come before the user's."""
+    groups = [(pattern, {"lr": factor * optimisation.lr}) for pattern, factor in optimisation.lr_factors.items()]
     return Net(
         runtime.place(module),
         criterion=criterion,
         optimizer=torch.optim.AdamW if optimisation.decoupled else torch.optim.Adam,
         optimizer__weight_decay=optimisation.weight_decay,
         optimizer__fused=runtime.fuses_optimizers,
+        optimizer__param_groups=groups,
         lr=optimisation.lr,
         batch_size=1,
         iterator_train__collate_fn=itemgetter(0),
