@@ -150,6 +150,7 @@ def test_a_deadline_never_leaves_a_network_untrained(walk):
         with pytest.raises(ValueError, match=message):
             walk(Schedule(500, deadline=100), reading)
     assert len(walk(Schedule(500, deadline=100), first_step=200)[0]) == 10
+    assert len(walk(Schedule(500, deadline=100), reading=92)[0]) == 10
     assert len(walk(Schedule(4, deadline=100), reading=95)[0]) == 4
 
 

@@ -42,8 +42,8 @@ class SupervisedEncoder(TrainedEncoder):
     max_samples : int or None, default=20000
         The most nuclei to train on. Each may take 32 kB, so fewer are drawn if they are very large.
     max_time : float, optional
-        Seconds for the whole `fit`. If the training would take longer, its schedule is compressed to fit; if that
-        leaves fewer than 10 steps, it is an error.
+        Seconds for the whole `fit`. If the training would take longer, its schedule is compressed to fit, though
+        never below 10 steps. If reading the nuclei leaves no time for those, it is an error.
     batch_size : int, default=128
     lr : float, default=0.004
     weight_decay : float, default=0.05

@@ -54,7 +54,7 @@ class MitosisDetector(SaveMixin, BaseEstimator):
         An epoch shows each mitosis about once. None trains for a fixed number of steps, but at most 200 epochs.
     max_time : float or None
         Seconds for the whole `fit`. If the training would take longer, its schedule is compressed to fit.
-        Reading the images and mining cannot be cut short; if they leave time for under 10 steps, it is an error.
+        Reading the images and mining cannot be cut short; if they leave no time for 10 steps, it is an error.
     batch_size, accumulate : int, default=32 and 1
         Each update sums the gradients of `accumulate` batches.
     lr, weight_decay : float, default=0.001 and 0.05

@@ -9,7 +9,8 @@ from numbers import Integral, Real
 from sklearn.utils import check_scalar
 
 WARM_UP = 0.1
-MIN_STEPS = 10  # a deadline that allows fewer gives a network that is as good as untrained
+MIN_STEPS = 10  # fewer would leave a network as good as untrained, so a deadline never cuts a training below this
+GRACE = 3  # seconds by which those may overrun it
 
 
 class Budget:
@@ -104,7 +105,7 @@ class Schedule:
 
     def _check_time(self) -> None:
         needed, left = min(self.steps, MIN_STEPS) * min(self._durations), self.deadline - self._started
-        if self.taken == 2 and needed > left:
+        if self.taken == 2 and needed > left + GRACE:
             raise ValueError(
                 f"max_time left {left:.2g} s after reading the images, but even {min(self.steps, MIN_STEPS)} steps of "
                 f"training take {needed:.2g} s; raise max_time, or lower batch_size"
