@@ -6,6 +6,8 @@ import pandas as pd
 import pytest
 
 import nuclei_features as nf
+from nuclei_features.export import write_geoparquet, write_parts
+from nuclei_features.table import match_rows
 
 from .helpers import box, feature, raw, write_features
 
@@ -101,3 +103,67 @@ def test_classes_that_are_also_column_names(table, tmp_path):
         ("y", 5.5),
         ("x", 43.5),
     ]
+
+
+@pytest.mark.parametrize(
+    "reindex",
+    [lambda t: t, lambda t: t.reset_index(), lambda t: t.reset_index(drop=True), lambda t: t.set_axis(list("abc"))],
+)
+def test_whatever_has_an_index_is_matched_by_it(table, reindex):
+    own = reindex(table)
+    for values in (own["x"], table["x"], table["x"].swaplevel(), own[["x"]]):
+        for rows in (own.sort_values("x"), own.iloc[[2, 2, 0]]):
+            assert np.ravel(match_rows(rows, values, "y")).tolist() == rows["x"].tolist()
+
+
+def test_row_numbers_are_positions_unless_the_table_has_some(table):
+    numbered = pd.Series([5, 6, 7])
+    assert match_rows(table[::-1], numbered, "y").tolist() == [5, 6, 7]
+    for rows, values in ((table.reset_index()[1:], numbered[:2]), (table, table["x"][1:]), (table, numbered[::-1])):
+        with pytest.raises(ValueError, match="index of y"):
+            match_rows(rows, values, "y")
+
+
+def test_writers_put_values_beside_their_nuclei(table, tmp_path):
+    table = table.reset_index()
+    features, resorted = raw(table), table.sort_values("x")
+    nf.write_table(resorted, tmp_path / "t.parquet", features=features)
+    nf.write_geojson(resorted, tmp_path / "t.geojson", measurements={"area": features["nucleus_area"]})
+    written = json.loads((tmp_path / "t.geojson").read_text())["features"]
+    assert [own["properties"]["measurements"]["area"] for own in written] == [16, 36, 64]
+    assert pd.read_parquet(tmp_path / "t.parquet")["nucleus_area"].tolist() == [16, 36, 64]
+    assert nf.to_anndata(resorted, features)[:, "nucleus_area"].X.ravel().tolist() == [16, 36, 64]
+
+
+def test_writers_spare_a_tables_inputs(table, image, tmp_path):
+    np.save(tmp_path / "007.npy", image)
+    nf.write_geojson(table, tmp_path)
+    write_geoparquet(table, tmp_path / "007.parquet")
+    (tmp_path / "link").symlink_to(tmp_path)
+    for name, write in (
+        ("007.geojson", lambda nuclei: nf.write_geojson(nuclei, tmp_path / "link")),
+        ("007.parquet", lambda nuclei: nf.write_table(nuclei, tmp_path / "007.parquet")),
+    ):
+        before = (tmp_path / name).read_bytes()
+        with pytest.raises(ValueError, match="would be lost"):
+            write(nf.read_nuclei(tmp_path / "007.npy", tmp_path / name))
+        assert (tmp_path / name).read_bytes() == before
+
+
+@pytest.mark.parametrize("name", ["t.parquet", "t.csv"])
+def test_a_table_in_parts_states_its_pixel_sizes(image, squares, tmp_path, name):
+    table = nf.extract_nuclei(image, squares, mpp=0.5)
+    write_parts([(part, raw(table)) for part in (table[:1], table[1:])], tmp_path / name, features_mpp=0.25)
+    stored = (pd.read_csv if name == "t.csv" else pd.read_parquet)(tmp_path / name)
+    assert stored[["nucleus_area", "mpp", "features_mpp"]].to_numpy().tolist() == [[n, 0.5, 0.25] for n in (36, 16, 64)]
+
+
+def test_anndata_has_what_spatial_plots_look_up(image, squares, tmp_path, monkeypatch):
+    monkeypatch.setattr("nuclei_features.export._anndata.MAX_SIDE", 32)
+    table = nf.extract_nuclei(image, squares, name="a", mpp=0.5)
+    nf.to_anndata(table, raw(table), features_mpp=0.25).write_h5ad(tmp_path / "a.h5ad")
+    stored = anndata.read_h5ad(tmp_path / "a.h5ad")
+    library = stored.uns["spatial"]["a"]
+    assert library["images"]["hires"].shape == (32, 32, 3) and stored.obs["image"].dtype == "category"
+    assert library["scalefactors"] == {"tissue_hires_scalef": 0.5, "spot_diameter_fullres": pytest.approx(6.77, 0.01)}
+    assert stored.obs[["mpp", "features_mpp"]].iloc[0].tolist() == [0.5, 0.25]

@@ -7,7 +7,9 @@ import pandas as pd
 import pytest
 from skimage import feature, measure, morphology
 
-from nuclei_features import ManualEncoder, extract_nuclei, read_nuclei
+from nuclei_features import ManualEncoder, extract_nuclei, features, read_nuclei
+from nuclei_features.table import as_nuclei
+from nuclei_features.views.tiles import iter_tiles
 
 from .helpers import blobs, raw
 
@@ -81,3 +83,20 @@ def test_torch_is_never_imported(tmp_path):
         "print('torch' in sys.modules)"
     )
     assert subprocess.check_output([sys.executable, "-c", program, tmp_path / "e"], text=True) == "False\n"
+
+
+@pytest.mark.parametrize("mpp", [0.2325, 0.125, 0.37])
+def test_resampled_features_do_not_depend_on_where_a_nucleus_lies(image, mpp):
+    def placed(top, left):
+        margins = ((top, 9), (left, 9))
+        pixels, labels = np.pad(image, (*margins, (0, 0)), constant_values=230), np.pad(blobs(1), margins)
+        return extract_nuclei(pixels, labels, mpp=mpp)
+
+    encoder = ManualEncoder(standardize=False).fit(extract_nuclei(image, blobs(1), mpp=0.25))
+    np.testing.assert_array_equal(encoder.transform(placed(20, 20)), encoder.transform(placed(23, 37)))
+
+
+def test_at_a_whole_scale_a_nucleus_is_measured_as_in_the_resampled_image(image):
+    nuclei = as_nuclei(extract_nuclei(image, blobs(1), mpp=0.5))
+    (own,), (resampled,) = iter_tiles(nuclei, None), iter_tiles(nuclei, 0.25)
+    np.testing.assert_array_equal(features.measure(own, 2.0), features.measure(resampled))
