@@ -6,6 +6,7 @@ from ._blocks import projector as projector
 from ._detection_loss import DetectionLoss
 from ._detector import GatedConcatenation, PointDetector
 from ._moco import MoCoLoss
+from ._nuclei import NucleiNetwork
 from ._resnet import MEAN as MEAN
 from ._resnet import STD as STD
 from ._resnet import ResNet
@@ -19,8 +20,13 @@ from ._runtime import fastest_precision as fastest_precision
 from ._runtime import laid_out as laid_out
 from ._runtime import on_cpu as on_cpu
 from ._sdcl import ScaleDependentConv2d, ScaleDependentConv3d
+from ._shipped import PATHOLOGY as PATHOLOGY
+from ._shipped import shipped_network as shipped_network
+from ._shipped import write_shipped as write_shipped
 from ._sresnet import SResNet
-from ._tissue import NucleiDecoder, TissueNetwork
+from ._tissue import TissueNetwork
+from ._tissue import slide_part as slide_part
+from ._tissue import window_means as window_means
 from ._weights import pretrained_resnet
 
 # What users build on; the other names above serve the packages that follow.
@@ -30,7 +36,7 @@ __all__ = [
     "DetectionLoss",
     "GatedConcatenation",
     "MoCoLoss",
-    "NucleiDecoder",
+    "NucleiNetwork",
     "PointDetector",
     "ResNet",
     "SResNet",

@@ -8,18 +8,20 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from ._blocks import convolution_unit
-from ._resnet import ResNet
+from ._resnet import MEAN, STD, ResNet
 
 # Which stage each reading takes, and the radius of its window in that stage's cells. The last is the wide view.
 READINGS = ((0, 2.0), (1, 1.5), (2, 1.5), (2, 3.0))
-ENCODING = 128
+HEAD, DETAIL, ENCODING = 128, 64, 128
+DETAIL_RIDGE = 0.1
 
 
 class TissueNetwork(nn.Module):
     """ResNet-18's first three stages, and a head that turns their readings at a point into an encoding.
 
-    Call it as ``network(images, owners, points)``.
+    Call it as ``network(images, owners, points)``. An encoding mixes two parts. The head's is what training shapes.
+    The *detail* is a projection of the readings themselves, which keeps what the training had no use for.
+    After a training, `calibrate` sets the detail and the mix.
 
     Parameters
     ----------
@@ -28,6 +30,12 @@ class TissueNetwork(nn.Module):
         Each is a mean of a stage's map around the point, under a cos² window of that many cells.
     hidden : int, default=256
         The width of the head.
+    detail_weight : float, default=0.5
+        The factor on the detail.
+    mpp : float, default=0.5
+        The µm per pixel of the images that it takes.
+    mean, std : three floats
+        As for `ResNet`.
 
     Attributes
     ----------
@@ -40,25 +48,68 @@ class TissueNetwork(nn.Module):
         blocks: Sequence[int] = (2, 2, 2),
         readings: Sequence[tuple[int, float]] = READINGS,
         hidden: int = 256,
+        detail_weight: float = 0.5,
+        mpp: float = 0.5,
+        mean: Sequence[float] = MEAN,
+        std: Sequence[float] = STD,
     ) -> None:
         super().__init__()
         self.readings = tuple((int(stage), float(radius)) for stage, radius in readings)
-        self.config: dict[str, Any] = {"blocks": tuple(blocks), "readings": self.readings, "hidden": hidden}
-        self.backbone = ResNet(blocks)
+        self.config: dict[str, Any] = {
+            "blocks": tuple(blocks),
+            "readings": self.readings,
+            "hidden": hidden,
+            "detail_weight": detail_weight,
+            "mpp": mpp,
+            "mean": tuple(mean),
+            "std": tuple(std),
+        }
+        self.backbone, self.mpp = ResNet(blocks, mean=mean, std=std), mpp
         self.n_readings = sum(self.backbone.channels[stage] for stage, _ in self.readings)
-        self.out_features = ENCODING
+        self.head_features, self.out_features = HEAD, ENCODING
         widest = max(self.backbone.strides[stage] * radius for stage, radius in self.readings)
         self.reach = self.backbone.reach + math.ceil(widest)
         self.head = nn.Sequential(
             nn.Linear(self.n_readings, hidden, bias=False),
             nn.BatchNorm1d(hidden),
             nn.ReLU(),
-            nn.Linear(hidden, ENCODING, bias=False),
-            nn.BatchNorm1d(ENCODING),
+            nn.Linear(hidden, HEAD, bias=False),
+            nn.BatchNorm1d(HEAD),
         )
+        self.detail = nn.Linear(self.n_readings, DETAIL).requires_grad_(False)
+        self.mix = nn.Linear(HEAD + DETAIL, ENCODING, bias=False).requires_grad_(False)
 
     def forward(self, images: Tensor, owners: Tensor, points: Tensor) -> Tensor:
-        return self.head(self.read(self.backbone(images), owners, points))
+        return self.encode(self.read(self.backbone(images), owners, points))
+
+    def encode(self, readings: Tensor) -> Tensor:
+        """Vectors of unit length."""
+        return functional.normalize(self.mix(self._parts(readings)).float())
+
+    def _parts(self, readings: Tensor) -> Tensor:
+        head, detail = (functional.normalize(part(readings).float()) for part in (self.head, self.detail))
+        return torch.cat([head, self.config["detail_weight"] * detail], dim=1)
+
+    @torch.no_grad()
+    def calibrate(self, readings: Tensor, nuisance: Tensor) -> None:
+        """Set the output from some rows' readings, and the part of each that the row owes to its slide."""
+        self._fit_detail(readings, nuisance)
+        parts = self.eval()._parts(readings).double()
+        leading = torch.linalg.eigh(parts.T @ parts)[1][:, -ENCODING:]
+        # Turned at random, so that the columns vary alike, and a user who standardises them magnifies no noise.
+        noise = torch.randn(ENCODING, ENCODING, dtype=leading.dtype, generator=torch.Generator().manual_seed(0))
+        self.mix.weight.copy_((leading @ torch.linalg.qr(noise)[0]).T)
+
+    def _fit_detail(self, readings: Tensor, nuisance: Tensor) -> None:
+        """The directions in which the readings vary most, for what the nuisance varies in them."""
+        own = (readings - nuisance).double()
+        deviation = own.std(dim=0)
+        scale = deviation + 0.1 * deviation.mean() + 1e-6
+        noise = torch.cov((nuisance / scale).T) + DETAIL_RIDGE * torch.eye(self.n_readings)
+        whiten = torch.linalg.inv(torch.linalg.cholesky(noise))
+        directions = torch.linalg.eigh(whiten @ torch.cov((own / scale).T) @ whiten.T)[1].flip(1)[:, :DETAIL]
+        self.detail.weight.copy_(directions.T @ whiten / scale)
+        self.detail.bias.copy_(-self.detail.weight @ readings.mean(dim=0))
 
     def read(self, maps: Sequence[Tensor], owners: Tensor, points: Tensor) -> Tensor:
         """The backbone's maps at some points, as float32 of shape (n_points, n_readings).
@@ -76,47 +127,22 @@ def window_means(cells: Tensor, owners: Tensor, points: Tensor, radius: float) -
     The window falls smoothly to zero, so a mean changes little as its point moves from one cell to the next.
     """
     _, channels, height, width = cells.shape
-    nearby = (points - radius).floor().long()[..., None] + 1 + torch.arange(math.ceil(2 * radius), device=cells.device)
+    nearby = (points - radius).floor().long()[..., None] + 1 + torch.arange(math.ceil(2 * radius), device=points.device)
     distances = ((nearby - points[..., None]) / radius).clamp(-1, 1)
     inside = nearby.clamp(min=0).minimum(nearby.new_tensor([[width - 1], [height - 1]]))
     weights = torch.cos(distances * math.pi / 2) ** 2 * (inside == nearby) + 1e-12
-    across, down = (weights / weights.sum(dim=2, keepdim=True)).float().unbind(dim=1)
+    across, down = (weights / weights.sum(dim=2, keepdim=True)).float().to(cells.device).unbind(dim=1)
     places = (owners[:, None, None] * height + inside[:, 1, :, None]) * width + inside[:, 0, None, :]
-    picked = functional.embedding(places.flatten(1), cells.permute(0, 2, 3, 1).reshape(-1, channels))
+    picked = functional.embedding(places.flatten(1).to(cells.device), cells.permute(0, 2, 3, 1).reshape(-1, channels))
     return (picked * (down[:, :, None] * across[:, None, :]).flatten(1)[..., None]).sum(dim=1)
 
 
-class NucleiDecoder(nn.Module):
-    """From images and their backbone's maps to four maps at the images' own resolution.
-
-    They are the logit of a nucleus's centre, the logit of being inside one, and the x and y of the way to its centre.
-
-    Parameters
-    ----------
-    channels : three ints
-        Of the backbone's stages, at strides 4, 8 and 16.
-    width : int, default=64
-    """
-
-    reach = 32  # pixels that it adds to the backbone's
-
-    def __init__(self, channels: Sequence[int] = (64, 128, 256), width: int = 64) -> None:
-        super().__init__()
-        self.config: dict[str, Any] = {"channels": tuple(channels), "width": width}
-        self.laterals = nn.ModuleList(nn.Conv2d(inputs, width, 1) for inputs in channels)
-        self.coarse = convolution_unit(width, width)
-        self.middle = nn.Sequential(convolution_unit(width, width), nn.Conv2d(width, width // 2, 1))
-        self.detail = nn.Conv2d(3, width // 2, 4, 2, 1)
-        self.fine = convolution_unit(width // 2, width // 2)
-        self.maps = nn.Conv2d(width // 2, 4 * 4, 1)
-
-    def forward(self, images: Tensor, maps: Sequence[Tensor]) -> Tensor:
-        fourth, eighth, sixteenth = (lateral(stage) for lateral, stage in zip(self.laterals, maps, strict=True))
-        x = self.coarse(eighth.add_(_doubled(sixteenth)))
-        x = self.middle(fourth.add_(_doubled(x)))
-        x = self.fine(self.detail(4 * (images - 0.6)).add_(_doubled(x)).relu_())
-        return functional.pixel_shuffle(self.maps(x), 2)
+def slide_part(readings: Tensor, slides: Tensor, classes: Tensor | None = None) -> Tensor:
+    """For each row, how its slide's readings differ from all, apart from what its mix of any `classes` explains."""
+    classes = torch.zeros_like(slides) if classes is None else classes
+    return _group_means(readings - _group_means(readings, classes), slides)
 
 
-def _doubled(x: Tensor) -> Tensor:
-    return functional.interpolate(x, scale_factor=2)
+def _group_means(values: Tensor, groups: Tensor) -> Tensor:
+    _, codes, counts = groups.unique(return_inverse=True, return_counts=True)
+    return (values.new_zeros(len(counts), values.shape[1]).index_add_(0, codes, values) / counts[:, None])[codes]

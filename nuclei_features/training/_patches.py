@@ -35,7 +35,7 @@ class Patches:
     def shows(self, i: int, points: np.ndarray, margin: float = 0) -> np.ndarray:
         """Whether each point of an image lies in its patch, this far from the patch's edge."""
         located = self.locate(i, points)
-        return ((located >= margin) & (located <= self.images.shape[-1] - 1 - margin)).all(axis=1)
+        return (located.min(axis=1) >= margin) & (located.max(axis=1) <= self.images.shape[-1] - 1 - margin)
 
 
 def draw_patches(

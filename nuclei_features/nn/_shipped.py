@@ -1,0 +1,30 @@
+"""The weights that come in the package."""
+
+import json
+from functools import cache
+from pathlib import Path
+
+from safetensors import safe_open
+from safetensors.torch import save
+
+from ..files.errors import reading
+from ._nuclei import NucleiNetwork
+from ._restore import restore
+
+PATHOLOGY = Path(__file__).with_name("pathology.safetensors")
+
+
+@cache
+def shipped_network(path: Path = PATHOLOGY) -> NucleiNetwork:
+    """One network for all callers, so copy it before you change it."""
+    with reading(path), safe_open(path, "pt") as file:
+        state = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118, it is no mapping
+        return restore(NucleiNetwork, json.loads(file.metadata()["config"]), state)
+
+
+def write_shipped(network: NucleiNetwork, record: dict[str, str], path: Path = PATHOLOGY) -> None:
+    """Store weight matrices in half precision, which halves the file, with a record of their source and terms."""
+    state = {
+        name: (value.half() if value.ndim > 1 else value).contiguous() for name, value in network.state_dict().items()
+    }
+    path.write_bytes(save(state, record | {"config": json.dumps(network.config)}))

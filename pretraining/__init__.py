@@ -1,0 +1,1 @@
+"""The programs that train the weights in the package. See docs/weights.md."""
