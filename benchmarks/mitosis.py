@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 import torch
 from common import RESULTS, best_times, parser, peak_gib, report, timed, with_spread
+from nuclei_features.mitosis._scan import as_batch
 from PIL import Image
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import StratifiedGroupKFold, cross_val_score
@@ -21,7 +22,6 @@ import nuclei_features as nf
 from nuclei_features.images import as_images
 from nuclei_features.mitosis import read_annotations, score_points
 from nuclei_features.mitosis._metric import best_threshold
-from nuclei_features.mitosis._scan import as_batch
 
 MPP = 0.227
 FOLDER = RESULTS / "mitosis"

@@ -26,3 +26,4 @@ from .table import label_nuclei as label_nuclei
 from .table import read_nuclei as read_nuclei
 
 __version__: str
+from .detection import find_nuclei as find_nuclei

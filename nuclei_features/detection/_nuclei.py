@@ -1,0 +1,139 @@
+"""From images, or from points on them, to a table of outlined and typed nuclei."""
+
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from .. import __version__
+from .._digest import digest
+from .._progress import counting
+from ..files.fingerprint import fingerprint
+from ..files.pairing import image_files
+from ..files.points import find_points
+from ..images import Image, Resampled, as_images
+from ..masks import Masks, Segmentation, rasterise
+from ..nn import PATHOLOGY, Runtime, fastest_precision, shipped_network
+from ..table import ImageSource, concat_tables, make_table
+from ._nuclei_scan import Found, NucleiScanner
+from ._nuclei_shapes import N_RAYS, polygons
+
+BLOCK = 1024  # rows are ordered by squares of this many of the network's pixels, so that neighbours stay together
+ROWS_AT_A_TIME = 2**14
+
+
+def find_nuclei(
+    images: Any,
+    *,
+    points: Any = None,
+    mpp: float | None = None,
+    override_mpp: bool = False,
+    origin: str | None = None,
+    device: str = "auto",
+    verbose: bool = True,
+) -> pd.DataFrame:
+    """Find, outline and type the nuclei of H&E images, with the network in the package.
+
+    Parameters
+    ----------
+    images : array of shape (height, width, 3), path, or a list of either
+        An image, a slide, or a folder of them. The table refers to files, which must stay in place while it is in use.
+    points : path or DataFrame, optional
+        A file, a folder or a table with `x`, `y` and perhaps `image` and `type`. Exactly these become rows, one each,
+        in their order within each image. The other nuclei within 80 µm are found too, and count as neighbours.
+    mpp : float, optional
+        µm per pixel of the images that state none.
+    override_mpp : bool, default=False
+        Take `mpp` in place of what the images state.
+    origin : {"bounds", "slide"}, optional
+        Where the coordinates of `points` start on a slide that states bounds; see `read_nuclei`.
+    device : str, default="auto"
+    verbose : bool, default=True
+        Show a progress bar when the work takes more than a moment.
+
+    Returns
+    -------
+    DataFrame
+        A nuclei table, as `read_nuclei` gives, with `predicted_type` ("epithelial", "immune" or "stromal") and its
+        `type_probability`. The rows of `points` keep their `x`, `y` and `type`.
+    """
+    runtime, opened = _runtime(device), _opened(images, mpp, override_mpp)
+    clicks: dict[str, pd.DataFrame] = {}
+    if points is not None:
+        stated = find_points(points, [image.name for image in opened])
+        clicks = {image.name: image.locate(stated[image.name], origin) for image in opened if image.name in stated}
+        opened = [image for image in opened if image.name in clicks] or opened[:1]
+    tables = []
+    with counting(100, "finding nuclei", verbose, "%") as bar:
+        for done, image in enumerate(opened):
+            own = None if points is None else clicks.get(image.name, pd.DataFrame({"x": [], "y": []}))
+            scanner = _scanner(image, own, runtime)
+            tiles, parts = scanner.tiles(), [scanner.nothing()]
+            for found in scanner.scan(tiles):
+                parts.append(found)
+                bar.update(int(100 * (done + (len(parts) - 1) / len(tiles)) / len(opened)) - bar.n)
+            tables.append(_table(scanner, Found.concatenate(parts), own))
+    return concat_tables(tables)
+
+
+def finder_identity(device: str = "auto") -> str:
+    """What tells the nuclei that `find_nuclei` gives here from those of other weights, rules or precision."""
+    return digest(fingerprint(PATHOLOGY), __version__, _runtime(device).precision)
+
+
+def _runtime(device: str) -> Runtime:
+    return Runtime.on(device, fastest_precision(Runtime.on(device).device))
+
+
+def _opened(images: Any, mpp: float | None, override_mpp: bool) -> list[Image]:
+    if isinstance(images, str | PathLike):
+        return as_images(image_files(Path(images)).values(), mpp, override_mpp=override_mpp)
+    if isinstance(images, list | tuple | pd.Series):
+        opened = as_images(images, mpp, override_mpp=override_mpp)
+        if not opened or len({image.name for image in opened}) < len(opened):
+            raise ValueError("images must hold at least one image, and no two files with the same stem")
+        return opened
+    # Named after its content, as `extract_nuclei` names it, so that the tables of several arrays can be joined.
+    return [Image(images, mpp=as_images([images], mpp)[0].mpp)]
+
+
+def _scanner(image: Image, clicks: pd.DataFrame | None, runtime: Runtime) -> NucleiScanner:
+    network = shipped_network()
+    scaled = image.at(network.tissue.mpp, pyramid=True)
+    if clicks is None:
+        return NucleiScanner(network, runtime, scaled)
+    places = scaled.to_working(clicks[["x", "y"]].to_numpy(float))
+    return NucleiScanner(network, runtime, scaled, places.clip(0, np.subtract(scaled.shape[::-1], 1)))
+
+
+def _table(scanner: NucleiScanner, found: Found, clicks: pd.DataFrame | None) -> pd.DataFrame:
+    """The given points come first, and then the other nuclei, in an order that does not depend on the tiles."""
+    x, y = found.centres.T
+    order = np.lexsort([x, y, x // BLOCK, y // BLOCK, np.where(found.given < 0, len(x), found.given)])
+    parts = np.split(order, range(ROWS_AT_A_TIME, len(order), ROWS_AT_A_TIME))
+    drawn = Masks.concatenate([_masks(scanner.scaled, found.centres[rows], found.radii[rows]) for rows in parts])
+    masks = Masks(np.arange(1, len(drawn) + 1), drawn.boxes, drawn.starts, drawn.runs)
+    probabilities = found.probabilities[order]
+    columns = {
+        "predicted_type": np.array(scanner.network.type_names, object)[probabilities.argmax(axis=1)],
+        "type_probability": probabilities.max(axis=1),
+    }
+    table = make_table(ImageSource(scanner.scaled.image, masks), Segmentation(masks, columns))
+    if clicks is None:
+        return table
+    table = table.iloc[: len(clicks)].assign(**{name: column.array for name, column in clicks.items()})
+    return table.set_axis(table.index.remove_unused_levels())
+
+
+def _masks(scaled: Resampled, centres: np.ndarray, radii: np.ndarray) -> Masks:
+    """In the image's own pixels, whose corner and not whose centre is at (0, 0) for `rasterise`."""
+    vertices = (polygons(centres, radii).reshape(-1, 2) + 0.5) / scaled.scale
+    outlines = np.arange(len(centres) + 1)
+    runs = rasterise(vertices, N_RAYS * outlines, outlines, outlines[:-1], *scaled.image.shape, False)
+    # At the edge of a coarse image, a small outline may hold no pixel's centre. It gets the pixel that it lies on.
+    empty = np.setdiff1d(outlines[:-1], runs[:, 0])
+    x, y = scaled.to_own(centres[empty]).round().T
+    runs = np.vstack([runs, np.column_stack([empty, y, x, x + 1]).astype(np.int32)])
+    return Masks.from_runs(runs[:, 0].astype(np.int64), np.ascontiguousarray(runs[:, 1:]))
