@@ -49,7 +49,7 @@ class Cache:
 # Apart, so that a pass over many images' pixels does not push out their masks, which are small and slow to parse.
 PIXELS, MASKS = Cache(200 * 2**20), Cache(200 * 2**20)
 # The decoded tiles of files that stay on disk. Tiles of 4,096 px get more room, which others would only fill.
-CHUNKS, LARGE_CHUNKS = Cache(64 * 2**20), Cache(320 * 2**20)
+CHUNKS, LARGE_CHUNKS = Cache(32 * 2**20), Cache(320 * 2**20)
 
 
 def clear() -> None:

@@ -296,6 +296,15 @@ def test_masks_survive_geoparquet(png, seed):
     np.testing.assert_array_equal(full_masks(again), full_masks(nuclei))
 
 
+@pytest.mark.parametrize("options", [{"byte_order": 0}, {"output_dimension": 3}, {"flavor": "iso"}])
+def test_every_form_of_wkb(png, options):
+    shapes = shapely.force_3d([shapely.box(0, 0, 4, 4), shapely.box(9, 9, 14, 14)])
+    column = [shapely.to_wkb(shapes[0], **options), shapely.force_2d(shapes[1]).wkb, shapely.Polygon().wkb]
+    assert areas(
+        nf.read_nuclei(png, write_geoparquet(png.with_suffix(".parquet"), pa.table({"geometry": column})))
+    ) == [16, 25]
+
+
 def test_geoarrow(png):
     table = pa.table({"geometry": [[[{"x": float(x), "y": float(y)} for x, y in ring(5, 20)]]]})
     assert places(nf.read_nuclei(png, write_geoparquet(png.with_suffix(".parquet"), table, "polygon"))) == [[9.5, 24.5]]

@@ -1,6 +1,7 @@
 """Reading the objects of GeoJSON, as QuPath, StarDist, InstanSeg, CellViT and HoVer-NeXt write it."""
 
 from collections.abc import Iterator
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,6 +14,7 @@ from .properties import CLASS_FIELDS, ID_FIELDS, Role, class_and_role, find_fiel
 
 OTHER_FORMATS = {"annotations": "COCO", "images": "COCO", "shapes": "LabelMe"}
 PLANES_A_TIME = 2**20
+SEQUENCES = (list, np.ndarray)
 
 
 class Feature(NamedTuple):
@@ -88,7 +90,7 @@ def _packed(nested: Any) -> Any:
 def depth(nested: Any) -> int:
     """How many brackets open before the first number: 1 for a vertex, 2 for a ring, 3 for a polygon. 0 if empty."""
     levels = 0
-    while isinstance(nested, list | np.ndarray):
+    while isinstance(nested, SEQUENCES):
         if not len(nested):
             return 0
         nested, levels = nested[0], levels + 1
@@ -116,7 +118,10 @@ def _unpack(feature: Any, is_in_a_cell: bool = False) -> Iterator[Feature]:
 
 
 def _property(properties: dict[str, Any], wanted: tuple[str, ...]) -> Any:
-    return properties.get(find_field(properties, wanted))
+    return properties.get(_find_field(tuple(properties), wanted))
+
+
+_find_field = lru_cache(64)(find_field)  # the objects of a file mostly have the same properties
 
 
 def polygons_of(geometry: dict[str, Any]) -> list[Any]:
@@ -125,7 +130,7 @@ def polygons_of(geometry: dict[str, Any]) -> list[Any]:
         return [polygon for part in geometry["geometries"] for polygon in polygons_of(part)]
     if kind not in ("Polygon", "MultiPolygon"):
         return []
-    coordinates = [part for part in geometry["coordinates"] if len(part)]
+    coordinates = list(filter(len, geometry["coordinates"]))
     match depth(coordinates):
         case 2:
             return [[coordinates]]

@@ -31,14 +31,15 @@ def _outlines(features: Iterator[Feature]) -> Iterator[Outline]:
         yield from _nuclei(feature, is_a_class=True)
 
 
-def _nuclei(feature: Feature, is_a_class: bool) -> Iterator[Outline]:
+def _nuclei(feature: Feature, is_a_class: bool) -> list[Outline]:
     geometry, own_id, label, role, plane = feature
-    polygons = [[flatten(ring) for ring in polygon] for polygon in polygons_of(geometry)]
-    if len(polygons) > 1 and (is_a_class or are_apart(np.array([_box(rings[0]) for rings in polygons]), role)):
-        yield from (Outline(rings, None, label, role, plane) for rings in polygons)  # the id is the whole object's
-    else:
-        rings = list(chain.from_iterable(polygons))
-        yield Outline(rings, None if is_a_class else own_id, label, role, plane)
+    polygons = polygons_of(geometry)
+    if len(polygons) == 1 and not is_a_class:
+        return [Outline(list(map(flatten, polygons[0])), own_id, label, role, plane)]
+    polygons = [list(map(flatten, polygon)) for polygon in polygons]
+    if polygons and (is_a_class or are_apart(np.array([_box(rings[0]) for rings in polygons]), role)):
+        return [Outline(rings, None, label, role, plane) for rings in polygons]  # the id is the whole object's
+    return [Outline(list(chain.from_iterable(polygons)), own_id, label, role, plane)]
 
 
 def _box(ring: Any) -> tuple[float, ...]:

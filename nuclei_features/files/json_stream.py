@@ -16,8 +16,8 @@ from .archives import max_unpacked, members_of
 from .errors import TooLarge
 
 CHUNK = 2**20
-MAX_VALUE = 2**23  # characters decoded at once, which can take 30 times as many bytes
-NOT_SPACE = re.compile(r"[^\s\x1e]")
+MAX_VALUE = 2**21  # characters decoded at once, which can take 30 times as many bytes
+NOT_SPACE = re.compile(r"[^ \t\r\n\x1e]")
 NEAR_THE_END = 16  # a cut within a number or a word is reported at its start
 
 
@@ -43,6 +43,8 @@ class JsonStream:
 
     def peek(self) -> str:
         """The next character that is not white space; empty at the end."""
+        if (next_one := self._text[self._at : self._at + 1]) > " ":
+            return next_one
         while not (match := NOT_SPACE.search(self._text, self._at)):
             self._at = len(self._text)
             if not self._read_more():

@@ -46,11 +46,12 @@ def find_field(names: Iterable[Any], wanted: Iterable[str]) -> Any:
 def stated_class(value: Any) -> Any:
     """A class's full name or its number, such as "Tumor: Positive", however it is nested; None if there is none."""
     if isinstance(value, str):
-        if value.startswith('{"') or value.startswith('{ "'):  # GeoPandas keeps a nested property as text
+        if value.startswith(('{"', '{ "')):  # GeoPandas keeps a nested property as text
             return stated_class(json.loads(value))
         return None if value in NOT_CLASSES else value.strip() or None
     if isinstance(value, dict):
-        own, parent = stated_class(value.get("name") or value.get("names")), stated_class(value.get("parentClass"))
+        own = stated_class(value.get("name") or value.get("names"))
+        parent = stated_class(value["parentClass"]) if "parentClass" in value else None
         return f"{parent}: {own}" if parent and own and not str(own).startswith(f"{parent}: ") else own
     if isinstance(value, list):
         return ": ".join(map(str, value)) or None

@@ -18,7 +18,7 @@ CELLS = 8  # along a block; texture is measured between their means, in which a 
 BLACK = 10  # green below this is ink, or the filling of an image
 STAINED = 6  # how far green lies below red and blue, since haematoxylin and eosin both absorb it most
 DARK, COLOURED = 220, 30  # green, and the spread of the channels, of another stain, such as DAB
-TEXTURED = 4  # the deviation of green
+TEXTURED, TEXTURED_IF_DARK = 10, 3  # the deviation of green; on bright glass, less is a speck of dust
 
 OVERVIEW_MPP, COARSEST_OVERVIEW_MPP = 2.0, 8.0
 
@@ -66,7 +66,8 @@ def _tissue_blocks(pixels: np.ndarray, block: int) -> np.ndarray:
         red, green, blue, texture = _block_colour(pixels, i * block, j * block, bottom, right, max(block // CELLS, 1))
         is_stained = (red + blue) / 2 - green > STAINED
         is_coloured = green < DARK and max(red, green, blue) - min(red, green, blue) > COLOURED
-        found[i, j] = green > BLACK and (is_stained or is_coloured or texture > TEXTURED)
+        is_textured = texture > (TEXTURED_IF_DARK if green < DARK else TEXTURED)
+        found[i, j] = green > BLACK and (is_stained or is_coloured or is_textured)
     return found
 
 

@@ -129,7 +129,7 @@ def _identify(masks: Masks, ids: list[Any]) -> tuple[Masks, np.ndarray, dict[str
             masks = replace(masks, ids=numbers)
             if (order != np.arange(len(order))).any():
                 masks, positions = masks.take(order), positions[order]
-            is_padded = any(isinstance(value, str) and len(value) > 1 and value[0] == "0" for value in own)
+            is_padded = isinstance(own[0], str) and any(re.match(r"0\d", str(value)) for value in own)
             return masks, positions, {"object_id": _as_text(own)[order]} if is_padded else {}
     return masks, positions, {"object_id": _as_text(own)}
 

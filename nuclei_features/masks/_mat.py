@@ -8,19 +8,23 @@ import numpy as np
 from ..files.pixels import ArrayPixels
 from ._segmentation import Segmentation, check_label_shape, segment_labels, whole_if_possible
 
+HARMLESS = 2**19  # bytes, which unpack to at most a thousand times as many
+
 
 def read_mat(path: Path, shape: tuple[int, ...], name: str, kind: str | None) -> Segmentation:
     """Read `inst_map`, with types from `inst_type` or else from `type_map`."""
     from scipy.io import loadmat, whosmat
 
     try:
-        shapes = {variable: size for variable, size, _ in whosmat(path)}
+        if path.stat().st_size > HARMLESS:  # a look at the shape is not free, but comes before the unpacking
+            for variable, size, _ in whosmat(path):
+                if variable == "inst_map":
+                    check_label_shape(size, shape, name)
+        content = loadmat(path, variable_names=["inst_map", "inst_type", "inst_uid"])
     except NotImplementedError:
         raise ValueError("it is of MATLAB 7.3, a format that is not supported; save it with '-v7'") from None
-    if "inst_map" not in shapes:
+    if "inst_map" not in content:
         raise ValueError("it has no variable 'inst_map'")
-    check_label_shape(shapes["inst_map"], shape, name)  # before it is unpacked
-    content = loadmat(path, variable_names=["inst_map", "inst_type", "inst_uid"])
     labels, kind = ArrayPixels(content["inst_map"]), kind or "instances"
     table = whole_if_possible(content.get("inst_type", np.empty(0)).ravel())
     if table.dtype.kind == "O" or not len(table) or kind != "instances":
