@@ -2,6 +2,7 @@
 
 import os
 
+import imagecodecs
 import numpy as np
 import pytest
 import tifffile
@@ -49,6 +50,12 @@ def whole(image):
 def test_the_header_gives_the_scale(tmp_path, image, tile, white, options):
     tifffile.imwrite(tmp_path / "a.tif", np.rint(image / 255 * white).astype(np.uint16), tile=tile, **options)
     np.testing.assert_array_equal(whole(tmp_path / "a.tif"), image)
+
+
+def test_a_deep_png_has_the_scale_of_its_array(tmp_path):
+    deep = np.random.default_rng(0).integers(0, 2**16, (8, 8, 3), np.uint16)
+    (tmp_path / "a.png").write_bytes(imagecodecs.png_encode(deep))
+    np.testing.assert_array_equal(whole(tmp_path / "a.png"), np.rint(deep / 257))
 
 
 @TILINGS

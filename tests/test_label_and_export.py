@@ -119,6 +119,7 @@ def test_whatever_has_an_index_is_matched_by_it(table, reindex):
 def test_row_numbers_are_positions_unless_the_table_has_some(table):
     numbered = pd.Series([5, 6, 7])
     assert match_rows(table[::-1], numbered, "y").tolist() == [5, 6, 7]
+    assert match_rows(table[1:], numbered[1:], "y").tolist() == [6, 7]
     for rows, values in ((table.reset_index()[1:], numbered[:2]), (table, table["x"][1:]), (table, numbered[::-1])):
         with pytest.raises(ValueError, match="index of y"):
             match_rows(rows, values, "y")

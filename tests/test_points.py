@@ -64,12 +64,13 @@ def test_a_dataframe(image):
     [
         ("p.tsv", b"x\ty\tclass\t\n11\t20.5\tTumor\n30.5\t40.75\t\n"),
         ("p.tsv", b"x\ty\tname\tcolor\n11\t20.5\tTumor\t-256\n30.5\t40.75\t\t-256\n"),
+        ("p.csv", b"X;Y;Name;Color;Note\n11;20,5;Tumor;-256;a\n30,5;40,75;;-256;b\n"),
         ("p.txt", EXPORT.encode()),
         ("p.txt", EXPORT.replace("µm", "Âµm").replace("\t", ",").encode()),
         ("p.txt", EXPORT.encode("cp1252")),
         ("p.geojson", None),
     ],
-    ids=["qupath", "hover-next", "export", "mangled", "windows", "geojson"],
+    ids=["qupath", "hover-next", "resaved", "export", "mangled", "windows", "geojson"],
 )
 def test_qupaths_points_count_from_the_corner_of_the_bounds(slide, name, content):
     path = slide.with_name(name)

@@ -195,9 +195,9 @@ def test_one_row_for_the_one_nucleus(png, features):
 
 def test_a_loop_around_drawn_nuclei_is_a_region_but_a_nucleus_around_its_nucleolus_is_not(png):
     loop, nucleus = region([(0, 0), (90, 90)], "2"), region([(200, 200), (230, 230)], "2")
-    small = [region(ring(30, 30)), region(ring(50, 50)), region(ring(210, 210, 8))]
+    small = [region(ring(30, 30)), region(ring(50, 50)), region(ring(210, 210, 8)), region(ring(205, 212, 2))]
     assert areas(read_xml(png, layer(loop, nucleus, *small, region(ring(0, 0, 5000))))) == pytest.approx(
-        [707, 100, 100, 64], 0.02
+        [707, 100, 100, 64, 4], 0.02
     )
 
 

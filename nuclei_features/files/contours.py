@@ -69,5 +69,5 @@ def _outline(nucleus: Any, own_id: str | None) -> Outline:
 
 def _named(outlines: Iterable[Outline], type_map: dict[str, Any]) -> Iterable[Outline]:
     """CellViT maps names to numbers, and its successor numbers to names."""
-    names = dict((int(key), value) if isinstance(value, str) else (value, key) for key, value in type_map.items())
+    names = dict((int(key), value) if key.isdigit() else (int(value), key) for key, value in type_map.items())
     return (outline._replace(type=names.get(outline.type, outline.type)) for outline in outlines) if names else outlines

@@ -6,6 +6,7 @@ from collections.abc import Container, Iterable
 from pathlib import Path
 from typing import NamedTuple
 
+from .archives import zips_json
 from .errors import reading
 from .formats import (
     ANNOTATION_SUFFIXES,
@@ -58,7 +59,8 @@ def pair_files(images: str | Path, segmentations: str | Path, *, points: bool = 
     sides = [(images, pictures), (segmentations, outlines + tables)]
     alone = [path.name for given, files in sides if given.is_dir() for path in files if path not in used]
     unread = _not_read(images, IMAGE_SUFFIXES, UNREAD_IMAGES, segmentations, used)
-    unread += _not_read(segmentations, SEGMENTATION_SUFFIXES, UNREAD_SEGMENTATIONS, images, used)
+    # A stray pickle or database is worth naming only if it may be what was meant.
+    unread += _not_read(segmentations, SEGMENTATION_SUFFIXES, {} if pairs else UNREAD_SEGMENTATIONS, images, used)
     if not pairs:
         if not points and (path := next(filter(holds_points, _files(segmentations, TABLE_SUFFIXES)), None)):
             raise ValueError(f"cannot read {path}: {USE_FIND_NUCLEI}")
@@ -91,7 +93,7 @@ def annotation_files(names: list[str], annotations: str | Path) -> dict[str, lis
     annotations = existing(annotations)
     if annotations.is_file() and len(set(names)) == 1:
         return {names[0]: [annotations]}
-    files = _files(annotations, ANNOTATION_SUFFIXES)
+    files = [p for p in _files(annotations, ANNOTATION_SUFFIXES) if p.suffix.lower() != ".zip" or zips_json(p)]
     tables = [path for path in _files(annotations, TABLE_SUFFIXES) if holds_points(path)]
     found = _tables_by_image(names, tables) | partners(names, files)
     if names and not found:
@@ -99,7 +101,7 @@ def annotation_files(names: list[str], annotations: str | Path) -> dict[str, lis
     used = {path for paths in found.values() for path in paths}
     if alone := [path.name for path in files if path not in used]:
         warnings.warn(f"{len(alone)} annotation files have no image and are left out: {', '.join(alone)}", stacklevel=3)
-    _warn_of(_not_read(annotations, ANNOTATION_SUFFIXES, UNREAD_SEGMENTATIONS))
+    _warn_of(_not_read(annotations, ANNOTATION_SUFFIXES, {}))
     return found
 
 
@@ -140,7 +142,7 @@ def _not_read(
     """A folder's files of formats that we do not read, and its subfolders that hold files of those that we do."""
     if not folder.is_dir():
         return []
-    taken = {parent.resolve() for path in used for parent in path.parents[:2]}
+    taken = {own.resolve() for parent in {path.parent for path in used} for own in (parent, parent.parent)}
     if other is not None:
         taken |= {other.resolve(), *other.resolve().parents}
     found = []

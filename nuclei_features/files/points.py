@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .delimited import UNREADABLE, find_header, numbers, read_cells
+from .delimited import UNREADABLE, Header, find_header, numbers, read_cells
 from .errors import reading
 from .fingerprint import fingerprint
 from .formats import ANNOTATION_SUFFIXES, POINT_SUFFIXES, TABLE_SUFFIXES
@@ -167,15 +167,22 @@ def _from_text(path: Path) -> Points:
     is_export = _axes(header.names)[2]
     used = {*IMAGE_FIELDS, *POINT_CLASS_FIELDS, *ID_FIELDS, *KIND_FIELDS}
     cells = read_cells(path, header, lambda name: not is_export or field_name(name) in used or _is_axis(name))
-    # QuPath's header ends in a tab; HoVer-NeXt's does not, and has the class as the name.
-    is_qupath = header.separator == "\t" and set(header.names) <= QUPATH_POINT_FIELDS
-    is_qupath = is_qupath and bool({"", "color", "name"} & set(header.names))
+    is_qupath = _is_qupaths(header)
     if is_qupath:
-        cells = cells if "class" in cells else cells.rename(columns={"name": "class"})
+        cells = cells.rename(columns=field_name)
+        cells = cells if "class" in cells else cells.rename(columns={"name": "class"})  # as HoVer-NeXt writes it
         for axis in {"z", "t"} & set(cells):
             cells = cells[cells[axis].astype(int) == cells[axis].astype(int).min()]
     points = _from_table(cells, str(path), header.separator, "line")
     return replace(points, from_qupath=True) if is_qupath else points
+
+
+def _is_qupaths(header: Header) -> bool:
+    """Its points have a header that ends in a tab, or else its columns, even after a spreadsheet has saved them."""
+    fields = set(map(field_name, header.names))
+    if header.separator == "\t" and {"x", "y"} < fields <= QUPATH_POINT_FIELDS:
+        return True
+    return {"x", "y", "name", "color"} <= fields and "image" not in fields
 
 
 def _is_axis(name: str) -> bool:
@@ -243,5 +250,6 @@ def _with_classes(table: pd.DataFrame) -> pd.DataFrame:
         table = table.assign(type=pd.Series([*(label for label, _ in read), None], dtype=object).to_numpy()[codes])
         table["type"] = table["type"].infer_objects()
         roles[np.isin(codes, [code for code, (_, role) in enumerate(read) if role == Role.SPOT])] = Role.SPOT
-    is_detected = np.isin(roles, (Role.NUCLEUS, Role.CELL))
-    return table[is_detected if is_detected.any() else ~np.isin(roles, (Role.REGION, Role.SPOT))]
+    if np.isin(roles, (Role.NUCLEUS, Role.CELL)).any():
+        roles[roles == Role.DRAWN] = Role.REGION
+    return table[~np.isin(roles, (Role.REGION, Role.SPOT))]

@@ -1,6 +1,8 @@
 """An object's class, id and kind, read in one way from every format that has named fields."""
 
 import json
+import math
+import unicodedata
 from collections.abc import Iterable
 from enum import IntEnum
 from typing import Any
@@ -48,14 +50,16 @@ def stated_class(value: Any) -> Any:
     if isinstance(value, str):
         if value.startswith(('{"', '{ "')):  # GeoPandas keeps a nested property as text
             return stated_class(json.loads(value))
-        return None if value in NOT_CLASSES else value.strip() or None
+        return None if value in NOT_CLASSES else unicodedata.normalize("NFC", value.strip()) or None
     if isinstance(value, dict):
         own = stated_class(value.get("name") or value.get("names"))
         parent = stated_class(value["parentClass"]) if "parentClass" in value else None
         return f"{parent}: {own}" if parent and own and not str(own).startswith(f"{parent}: ") else own
     if isinstance(value, list):
         return ": ".join(map(str, value)) or None
-    return None if value != value else value
+    if isinstance(value, float) and (math.isnan(value) or value.is_integer()):
+        return None if math.isnan(value) else int(value)
+    return value
 
 
 def is_ignored(name: Any) -> bool:

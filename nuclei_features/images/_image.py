@@ -19,6 +19,7 @@ from ..files.frame import offset
 from ..files.names import stem
 from ..files.pixels import ArrayPixels
 from ..files.points import Points
+from ._open import is_slide
 from ._pixel_size import TOLERANCE, agree, check_mpp, scale_between
 from ._pixels import Picture, read_mirrored
 from ._resample import read_resampled, scaled_shape
@@ -84,9 +85,11 @@ class Image:
     @property
     def corner(self) -> tuple[int, int]:
         """The x and y at which the slide's bounds start, from which QuPath counts; (0, 0) if it states none."""
-        if self.is_plain_file:
+        if not isinstance(self._stored, StoredFile):
             return 0, 0
-        top, left, _, _ = self.picture.bounds or (0, 0, 0, 0)
+        with reading(self._stored.path):
+            bounds = self.picture.bounds if is_slide(self._stored.path) else None
+        top, left, _, _ = bounds or (0, 0, 0, 0)
         return left, top
 
     @property

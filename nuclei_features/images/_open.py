@@ -10,7 +10,7 @@ from ._pixels import Picture, Pixels
 from ._plain import check_untiled, open_plain, read_plain_labels
 from ._rgb import as_rgb, check_rgb_shape
 from ._slide import open_slide
-from ._tiff import open_label_tiff, open_tiff, tiff_pixel_size
+from ._tiff import is_scanners_tiff, open_label_tiff, open_tiff, tiff_pixel_size
 
 
 def open_image(path: Path) -> Picture:
@@ -37,6 +37,12 @@ def stated_pixel_size(path: Path) -> float | None:
     if suffix in TIFF_SUFFIXES:
         return plausible(tiff_pixel_size(path))
     return open_slide(path).mpp if suffix in SLIDE_SUFFIXES else None
+
+
+def is_slide(path: Path) -> bool:
+    """Whether it is of a scanner's format, which alone can state bounds. Nothing is decoded."""
+    suffix = path.suffix.lower()
+    return suffix in SLIDE_SUFFIXES or (suffix in TIFF_SUFFIXES and is_scanners_tiff(path))
 
 
 def open_label_image(path: Path) -> Pixels:

@@ -4,6 +4,7 @@ import math
 import warnings
 from pathlib import Path
 
+import imagecodecs
 import numpy as np
 from PIL import ExifTags, Image
 
@@ -22,6 +23,8 @@ def open_plain(path: Path) -> Picture:
     with _open(path) as image:
         if Image.getmodebase(image.mode) == "L":
             values = np.asarray(image.getchannel(0))  # which is refused as greyscale
+        elif image.format == "PNG" and ";16" in str(image.tile[0].args):  # of which Pillow keeps the high byte
+            values = imagecodecs.png_decode(path.read_bytes())
         else:
             values = np.asarray(image.convert("RGBA" if image.has_transparency_data else "RGB"))
         rgb, orientation = as_rgb(values, alpha="straight"), _orientation(image)

@@ -40,6 +40,11 @@ def open_tiff(path: Path) -> Picture:
     return replace(picture, levels=[_decoded(picture.levels[0], orientation)], is_scanned=None, is_decoded=True)
 
 
+def is_scanners_tiff(path: Path) -> bool:
+    with tifffile.TiffFile(path) as tiff:
+        return header.is_scanner_format(tiff)
+
+
 def tiff_pixel_size(path: Path) -> float | None:
     with tifffile.TiffFile(path) as tiff:
         return open_slide(path).stated_mpp if header.is_scanner_format(tiff) else header.pixel_size(tiff)

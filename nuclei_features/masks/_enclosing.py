@@ -8,6 +8,7 @@ from ._masks import Masks
 BAND = 64  # px; masks are sorted by their band of rows, and then from left to right
 LARGER = 2  # an enclosure's area, at the least, over that of what it holds
 MUCH_LARGER = 16
+SPECK = 0.25  # of the median area; a smaller outline is a slip of the pen, and makes no region of its nucleus
 
 
 def are_enclosures(masks: Masks, may_be: np.ndarray) -> np.ndarray:
@@ -15,11 +16,13 @@ def are_enclosures(masks: Masks, may_be: np.ndarray) -> np.ndarray:
     if not may_be.any():
         return may_be
     areas, boxes = masks.areas, masks.boxes.astype(np.int64)
-    candidates = np.flatnonzero(may_be & (areas >= LARGER * np.quantile(areas, 0.5, method="lower")))
+    median = np.quantile(areas, 0.5, method="lower")
+    candidates = np.flatnonzero(may_be & (areas >= LARGER * median))
     found = np.zeros(len(masks), bool)
     if len(candidates):
         keys = (boxes[:, 0] // BAND << 32) + boxes[:, 1]
         order = np.argsort(keys)
+        order = order[areas[order] >= SPECK * median]
         found[candidates] = _enclose(candidates, keys[order], order, areas, boxes, masks.starts, masks.runs)
     return found
 

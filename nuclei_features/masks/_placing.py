@@ -20,14 +20,13 @@ PROBES = 15
 
 
 def place_outlines(outlines: Outlines, image: Image, origin: str | None) -> Segmentation:
-    scale, shift = _scale(outlines.magnification, image), offset(image.corner, origin, outlines.origin)
+    corner = image.corner
+    scale, shift = _scale(outlines.magnification, image), offset(corner, origin, outlines.origin)
     shape = [int(length / scale) for length in image.shape]
     found = segment_outlines(outlines, shape, np.divide(shift, scale))
     found = replace(found, masks=scale_masks(found.masks, scale))
     other = "slide" if any(shift) else "bounds"
-    advice = (
-        f"; if they count from the corner of the {other}, pass origin='{other}' (--origin)" if any(image.corner) else ""
-    )
+    advice = f"; if they count from the corner of the {other}, pass origin='{other}' (--origin)" if any(corner) else ""
     _check_inside(len(found.masks), len(found.skipped.get(OUTSIDE, ())), image, advice)
     if not len(found.masks) and found.skipped:
         held = ", ".join(f"{len(names)} {what}" for what, names in found.skipped.items())

@@ -1,12 +1,11 @@
 """Reading the segmentation of an image, whatever its format."""
 
-import zipfile
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
 from ..files import contours, geojson_outlines, geoparquet, imagej, xml_outlines
-from ..files.archives import members_of
+from ..files.archives import zips_json
 from ..files.formats import (
     JSON_SUFFIXES,
     LABEL_SUFFIXES,
@@ -48,7 +47,7 @@ def _read_labels(path: Path, image: Image, kind: str | None) -> Segmentation:
 
 def _reader(path: Path) -> Callable[[Path], Outlines]:
     suffix = path.suffix.lower()
-    if suffix in JSON_SUFFIXES or (suffix == ".zip" and _zips_json(path)):
+    if suffix in JSON_SUFFIXES or (suffix == ".zip" and zips_json(path)):
         return contours.read_outlines if contours.holds_contours(path) else geojson_outlines.read_outlines
     if suffix in (".zip", ".roi"):
         return imagej.read_outlines
@@ -57,9 +56,3 @@ def _reader(path: Path) -> Callable[[Path], Outlines]:
     if suffix in XML_SUFFIXES:
         return xml_outlines.read_outlines
     raise unknown_format(path, "segmentation", SEGMENTATION_SUFFIXES)
-
-
-def _zips_json(path: Path) -> bool:
-    with zipfile.ZipFile(path) as archive:
-        names = members_of(archive, (".geojson", ".json"))
-        return not members_of(archive, [".roi"]) and any(not name.endswith("zarr.json") for name in names)

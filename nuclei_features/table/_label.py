@@ -1,8 +1,9 @@
 """Giving nuclei the classes that were marked in QuPath."""
 
 import warnings
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -58,8 +59,9 @@ def label_nuclei(nuclei: pd.DataFrame, annotations: str | Path, *, origin: str |
 def labels_from(paths: list[Path], source: Source, origin: str | None = None) -> np.ndarray:
     """The label of each of an image's nuclei, or None."""
     masks = source.masks
-    points, point_labels, regions, region_labels, unclassified = _read(paths, source.image, origin)
-    codes, classes = pd.factorize(np.array(point_labels + region_labels, object))
+    clicked, drawn, unclassified = _read(paths, source.image, origin)
+    points, regions = np.reshape([mark.place for mark in clicked], (-1, 2)), [mark.place for mark in drawn]
+    codes, classes = pd.factorize(np.array([mark.label for mark in clicked + drawn], object))
     point_codes, region_codes = codes[: len(points)], codes[len(points) :]
     found, empty = _from_regions(regions, region_codes, masks)
     hits = _nuclei_at(points, masks)
@@ -79,38 +81,45 @@ def labels_from(paths: list[Path], source: Source, origin: str | None = None) ->
     return np.array([*classes, None, None], object)[found]
 
 
-def _read(
-    paths: list[Path], image: Image, origin: str | None
-) -> tuple[np.ndarray, list[Any], list[Any], list[Any], int]:
-    """Points and regions with their classes, counted from a pixel's corner; and the number that have no class."""
-    shapely = require("shapely", "outlines")
-    points, point_labels, regions, region_labels, unclassified = [], [], [], [], 0
-    shift = np.array(offset(image.corner, origin, "bounds"))
+class _Mark(NamedTuple):
+    """A point's x and y, or a region, counted from the corner of the image's first pixel."""
+
+    place: Any
+    label: Any
+    plane: int = 0
+
+
+def _read(paths: list[Path], image: Image, origin: str | None) -> tuple[list[_Mark], list[_Mark], int]:
+    """The classified points and regions of the first plane, and the number of objects without a class."""
+    marks: list[_Mark] = []
     for path in paths:
-        if path.suffix.lower() in TABLE_SUFFIXES:
-            table = image.locate(find_points(path, [image.name])[image.name], origin).reindex(
-                columns=["x", "y", "type"]
-            )
-            marked = table.dropna()
-            points.extend(marked[["x", "y"]].to_numpy() + 0.5)
-            point_labels.extend(marked["type"])
-            unclassified += len(table) - len(marked)
-            continue
         with reading(path):
-            features = list(read_features(path))
-            marks = [feature for feature in features if feature.label is not None and feature.role != Role.SPOT]
-            unclassified += len(features) - len(marks)
-            plane = min((feature.plane for feature in marks), default=0)
-            for feature in (mark for mark in marks if mark.plane == plane):
-                own, area = points_of(feature.geometry), _area(feature.geometry)
-                if not area.is_empty and feature.role in (Role.NUCLEUS, Role.CELL):
-                    own = [area.point_on_surface().coords[0][:2]]
-                elif not area.is_empty:
-                    regions.append(shapely.transform(shapely.make_valid(area), lambda places: places + shift))
-                    region_labels.append(feature.label)
-                points.extend(shift + point for point in own)
-                point_labels.extend([feature.label] * len(own))
-    return np.reshape(points, (-1, 2)), point_labels, regions, region_labels, unclassified
+            marks += (_table_marks if path.suffix.lower() in TABLE_SUFFIXES else _geojson_marks)(path, image, origin)
+    classified = [mark for mark in marks if mark.label is not None]
+    plane = min((mark.plane for mark in classified), default=0)
+    kept = [mark for mark in classified if mark.plane == plane]
+    points = [mark for mark in kept if isinstance(mark.place, np.ndarray)]
+    return points, [mark for mark in kept if not isinstance(mark.place, np.ndarray)], len(marks) - len(classified)
+
+
+def _table_marks(path: Path, image: Image, origin: str | None) -> Iterator[_Mark]:
+    for points in find_points(path, [image.name]).values():
+        table = image.locate(points, origin).reindex(columns=["x", "y", "type"])
+        for place, label in zip(table[["x", "y"]].to_numpy() + 0.5, table["type"], strict=True):
+            yield _Mark(place, None if pd.isna(label) else label)
+
+
+def _geojson_marks(path: Path, image: Image, origin: str | None) -> Iterator[_Mark]:
+    shapely, shift = require("shapely", "outlines"), np.array(offset(image.corner, origin, "bounds"), float)
+    for geometry, _, label, role, plane in read_features(path):
+        if label is None or role == Role.SPOT:
+            yield _Mark(None, None)
+        elif (area := _area(geometry)).is_empty:
+            yield from (_Mark(shift + point, label, plane) for point in points_of(geometry))
+        elif role in (Role.NUCLEUS, Role.CELL):
+            yield _Mark(shift + area.point_on_surface().coords[0][:2], label, plane)
+        else:
+            yield _Mark(shapely.transform(shapely.make_valid(area), lambda places: places + shift), label, plane)
 
 
 def _area(geometry: dict[str, Any]) -> Any:

@@ -14,15 +14,15 @@ KEYS = ["image", "id"]
 def match_rows(X: Any, values: Any, name: str) -> Any:
     """`values` in the order of the rows of `X`. Whatever has an index is matched by it, if `X` has one too.
 
-    An index of `image` and `id` also finds the nuclei of a table whose own index was reset. Plain row numbers are
-    positions, unless the rows of `X` are numbered too.
+    An index of `image` and `id` also finds the nuclei of a table whose own index was reset. Rising row numbers, such
+    as a fold keeps, say nothing and are ignored, unless the rows of `X` are numbered too.
     """
     if not isinstance(X, pd.DataFrame | pd.Series) or not isinstance(values, pd.DataFrame | pd.Series):
         return values
     index = values.index
     if index.equals(X.index):
         return values
-    if _is_numbered(index) and not _could_be_numbers(X.index):
+    if _could_be_numbers(index) and index.is_monotonic_increasing and not _could_be_numbers(X.index):
         return values
     if index.is_unique:
         for labels in _labels_like(index, X):
@@ -32,10 +32,6 @@ def match_rows(X: Any, values: Any, name: str) -> Any:
         f"the index of {name} does not hold each row of the table once; give both the same index, "
         f"or pass {name} as an array (.to_numpy()) if its rows are already in the table's order"
     )
-
-
-def _is_numbered(index: pd.Index) -> bool:
-    return index.nlevels == 1 and index.name is None and index.equals(pd.RangeIndex(len(index)))
 
 
 def _could_be_numbers(index: pd.Index) -> bool:
@@ -55,7 +51,7 @@ def _labels_like(index: pd.Index, X: pd.DataFrame | pd.Series) -> Iterator[pd.In
             keys_by_name = dict(zip(KEYS, names_and_ids(columns[0]), strict=True))
             yield pd.MultiIndex.from_arrays([keys_by_name[name] for name in names])
             return
-    if index.nlevels == X.index.nlevels and (None in names or None in X.index.names):
+    if index.nlevels == X.index.nlevels:
         yield X.index
 
 
