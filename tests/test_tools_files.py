@@ -296,6 +296,12 @@ def test_masks_survive_geoparquet(png, seed):
     np.testing.assert_array_equal(full_masks(again), full_masks(nuclei))
 
 
+def test_lobes_and_uuids_survive_geoparquet(png):
+    export_geoparquet(read(png, feature(several((0, 0), (50, 0)), id=UUID)), png.with_suffix(".parquet"))
+    again = nf.read_nuclei(png, png.with_suffix(".parquet"))
+    assert areas(again) == [200] and again["object_id"].tolist() == [UUID]
+
+
 @pytest.mark.parametrize("options", [{"byte_order": 0}, {"output_dimension": 3}, {"flavor": "iso"}])
 def test_every_form_of_wkb(png, options):
     shapes = shapely.force_3d([shapely.box(0, 0, 4, 4), shapely.box(9, 9, 14, 14)])

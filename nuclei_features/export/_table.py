@@ -11,6 +11,7 @@ import pandas as pd
 
 from .._extras import require
 from ..files.atomic import atomic_write
+from ..files.geoparquet import OWN_MARK
 from ..masks import trace
 from ..table import NucleiArray, as_nuclei
 from ._columns import aligned, keyed
@@ -64,7 +65,9 @@ def write_geoparquet(nuclei: pd.DataFrame, path: str | Path) -> None:
     arrow = require("pyarrow", "parquet")
     outlines = pd.arrays.ArrowExtensionArray(arrow.chunked_array(list(_as_wkb(array)), arrow.binary()))
     with atomic_write(path) as temporary:
-        _write_parquet([(table, pd.DataFrame({"geometry": outlines}))], temporary, {"geo": json.dumps(geo)})
+        _write_parquet(
+            [(table, pd.DataFrame({"geometry": outlines}))], temporary, {"geo": json.dumps(geo), OWN_MARK: "nuclei"}
+        )
 
 
 def write_csv(table: pd.DataFrame, path: Path) -> None:

@@ -13,6 +13,7 @@ from .outlines import Batch, Outlines
 from .properties import CLASS_FIELDS, ID_FIELDS, KIND_FIELDS, class_and_role, find_field, role_of
 
 ROWS_AT_A_TIME = 8192
+OWN_MARK = "nuclei_features"  # in the metadata of a file that we wrote, whose rows are nuclei whatever their shape
 
 
 def read_outlines(path: Path) -> Outlines:
@@ -29,16 +30,19 @@ def _batches(path: Path) -> Iterator[Batch]:
         encoding, ids = geo["columns"][geometry]["encoding"], _id_source(schema)
         classes, kinds = find_field(schema.names, CLASS_FIELDS), find_field(schema.names, KIND_FIELDS)
         stored = [name for name in (geometry, ids, classes, kinds) if isinstance(name, str)]
-        first = 0
+        first, is_own = 0, OWN_MARK.encode() in schema.metadata
         for rows in file.iter_batches(ROWS_AT_A_TIME, columns=list(dict.fromkeys(stored))):
             own_ids = list(ids[first : first + len(rows)]) if isinstance(ids, range) else _values(rows, ids)
-            types, roles = _classes_and_roles(_values(rows, classes), _values(rows, kinds))
+            own_kinds = ["detection"] * len(rows) if is_own else _values(rows, kinds)
+            types, roles = _classes_and_roles(_values(rows, classes), own_kinds)
             yield as_batch(rows[geometry], encoding, own_ids, types, roles)
             first += len(rows)
 
 
 def _id_source(schema: Any) -> str | range | None:
     """The column of ids, or else pandas' index, which is stored as a column or only as a range."""
+    if OWN_MARK.encode() in schema.metadata and "object_id" in schema.names:
+        return "object_id"
     if name := find_field(schema.names, ID_FIELDS):
         return name
     index = (schema.pandas_metadata or {}).get("index_columns") or [find_field(schema.names, ["__index_level_0__"])]

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import imagecodecs
 import numpy as np
-from PIL import ExifTags, Image
+from PIL import ExifTags, Image, ImageFile
 
 from ..files.pixels import ArrayPixels
 from ._pixels import Picture
@@ -52,7 +52,7 @@ def _orientation(image: Image.Image) -> int:
     return image.getexif().get(ExifTags.Base.Orientation, 1)
 
 
-def _open(path: Path) -> Image.Image:
+def _open(path: Path) -> ImageFile.ImageFile:
     """Our own limit is a little below the one at which Pillow refuses, and replaces its warning."""
     try:
         with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning):
