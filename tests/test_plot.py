@@ -35,6 +35,19 @@ def test_confusion_equals_scikit_learn():
     assert counts == confusion_matrix(truth, predicted + 1).ravel().tolist()
 
 
+def test_confusion_matches_rows_by_index(nuclei):
+    assert plot.confusion(nuclei["type"], nuclei["type"].sort_values()).axes[0].get_title() == "accuracy 100.0%"
+
+
+def test_a_report_does_not_replace_its_image(image, squares, tmp_path):
+    np.save(tmp_path / "a.npy", image)
+    np.save(tmp_path / "b.npy", squares)
+    table = nf.read_nuclei(tmp_path / "a.npy", tmp_path / "b.npy")
+    for name in ("a.npy", "b.npy"):
+        with pytest.raises(ValueError, match="also an input"):
+            plot.write_report(table, nf.ManualEncoder().fit(table), tmp_path / name)
+
+
 def test_filters_need_a_network(nuclei):
     with pytest.raises(ValueError, match="has no network_"):
         plot.filters(nf.ManualEncoder().fit(nuclei))

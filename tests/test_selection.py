@@ -6,14 +6,19 @@ import numpy as np
 import optuna
 import pandas as pd
 import pytest
+import sklearn
+from sklearn.frozen import FrozenEstimator
 from sklearn.metrics import balanced_accuracy_score, f1_score
-from sklearn.model_selection import cross_val_score
+from sklearn.model_selection import GroupKFold, cross_val_score, cross_validate
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
 
 import nuclei_features as nf
 from nuclei_features.datasets import make_nuclei
+from nuclei_features.selection import slide_effect
 from nuclei_features.selection._trials import Validator
+from nuclei_features.training import Schedule
 
 pytestmark = pytest.mark.filterwarnings("ignore:with .* labelled nuclei")
 
@@ -38,6 +43,40 @@ def test_folds_by_patient(nuclei):
     assert [table["patient"].iloc[test].nunique() for _, test in nf.ImageKFold(2, "patient").split(table)] == [1, 1]
     with pytest.raises(ValueError, match="'ward'"):
         next(nf.ImageKFold(2, "ward").split(table))
+
+
+def patients(table):
+    return pd.Series(pd.factorize(table.index.get_level_values("image"))[0] // 2, table.index)
+
+
+def test_named_groups_are_never_divided(nuclei):
+    table = nuclei.assign(patient=patients(nuclei))
+    with pytest.raises(ValueError, match="'patient' has 2 value"):
+        next(nf.ImageKFold(3, "patient").split(table))
+    with pytest.raises(ValueError, match="groups has 2 value"):
+        next(nf.ImageKFold(3).split(table, groups=table["patient"]))
+    with pytest.raises(ValueError, match="groups is missing in row 0"):
+        next(nf.ImageKFold(2).split(table, groups=table["patient"].shift()))
+
+
+def test_folds_match_groups_by_index(nuclei):
+    groups = patients(nuclei)
+    splits = nf.ImageKFold(2).split(nuclei, groups=groups.sample(frac=1, random_state=0))
+    assert [groups.iloc[test].nunique() for _, test in splits] == [1, 1]
+
+
+def test_folds_of_plain_features(nuclei):
+    X, y, groups = nuclei[["x", "y"]].to_numpy(), nuclei["type"].to_numpy(), patients(nuclei).to_numpy()
+    with pytest.raises(ValueError, match="groups="):
+        next(nf.ImageKFold(2).split(X))
+    read_back = nuclei.reset_index()[["image", "x"]]
+    assert [len(images(nuclei.iloc[test])) for _, test in nf.ImageKFold(4).split(read_back)] == [1] * 4
+    with sklearn.config_context(enable_metadata_routing=True):
+        ours, theirs = (
+            sorted(cross_validate(KNeighborsClassifier(), X, y, cv=cv, params={"groups": groups})["test_score"])
+            for cv in (nf.ImageKFold(2), GroupKFold(2))
+        )
+    assert ours == theirs
 
 
 def test_one_image_is_cut_into_strips():
@@ -112,6 +151,21 @@ def test_timeout_shortens_an_endless_training(nuclei):
     assert len(search.results_) == 1  # a second trial could not train as long
 
 
+def test_a_timeout_too_short_to_train_in_is_overrun_but_the_users_limit_is_not(nuclei):
+    class Slow(FunctionTransformer):
+        def __init__(self, max_time=None):
+            super().__init__(lambda table: table[["x"]].to_numpy())
+            self.max_time = max_time
+
+        def fit(self, X, y):
+            Schedule(1, time.monotonic() + self.max_time - 5).start()
+            return self
+
+    assert 5 < nf.EncoderSearch([Slow()], timeout=1, cv=2).fit(nuclei, nuclei["type"]).best_encoder_.max_time <= 10
+    with pytest.raises(ValueError, match="max_time ran out"):
+        nf.EncoderSearch([Slow(3)], timeout=1, cv=2).fit(nuclei, nuclei["type"])
+
+
 SEARCH = """
 import sys, nuclei_features as nf
 nuclei = nf.datasets.make_nuclei(4, size=140, random_state=0)
@@ -149,6 +203,107 @@ def test_other_data_starts_another_study(nuclei, tmp_path):
     search = nf.EncoderSearch([nf.ManualEncoder()], cv=2, storage=tmp_path / "study.db")
     good = search.fit(nuclei, nuclei["type"]).best_score_
     assert search.fit(nuclei, np.arange(len(nuclei)) % 3).best_score_ < good - 0.2
+
+
+def columns(n):
+    return make_pipeline(nf.ManualEncoder(), FunctionTransformer(lambda X: X[:, :n]))
+
+
+def test_search_matches_rows_by_index_and_takes_groups(nuclei):
+    y, groups = nuclei["type"], patients(nuclei)
+    search = nf.EncoderSearch([nf.ManualEncoder()], cv=GroupKFold(2))
+    expected = search.fit(nuclei, y.to_numpy(), groups.to_numpy()).best_score_
+    assert search.fit(nuclei, y.sample(frac=1, random_state=0), groups[::-1]).best_score_ == expected
+
+
+def test_a_study_or_a_checkpoint_serves_only_what_made_it(nuclei, tmp_path, monkeypatch):
+    test = make_nuclei(1, size=140, random_state=5)
+    by_column = FunctionTransformer(lambda table: table[["hint"]].to_numpy())
+
+    def scores(encoder, hint, storage=None, checkpoint=None):
+        train, held = (table.assign(hint=hint(table)) for table in (nuclei, test))
+        search = nf.EncoderSearch([encoder], cv=2, storage=storage).fit(train, train["type"])
+        return search.best_score_, nf.evaluate(encoder, train, held, checkpoint=checkpoint)["knn_accuracy"].item()
+
+    def place(table):
+        return table["x"]
+
+    def answer(table):
+        return table["type"].str.len()
+
+    kept = tmp_path / "study.db", tmp_path / "runs"
+    cases = [(columns(1), place), (columns(68), place), (by_column, place), (by_column, answer)]
+    expected = [scores(*case) for case in cases]
+    assert len(set(expected)) == 4 and [scores(*case, *kept) for case in cases] == expected
+    next(kept[1].iterdir()).write_text("{")
+    assert [scores(*case, *kept) for case in cases] == expected
+    monkeypatch.setattr(Validator, "run", None)
+    monkeypatch.setattr("nuclei_features.selection._evaluate._run", None)
+    assert scores(*cases[0], *kept) == expected[0]
+
+
+def test_choices_that_print_alike_stay_apart(nuclei):
+    class Scale:
+        def __init__(self, factor):
+            self.factor = factor
+
+        def __call__(self, X):
+            return X * self.factor
+
+        def __repr__(self):
+            return "Scale"
+
+    spaces = {"scaled": {"functiontransformer__func": [Scale(1), Scale(0)]}}
+    search = nf.EncoderSearch({"scaled": columns(1)}, n_trials=6, cv=2, search_spaces=spaces, random_state=0)
+    drawn = search.fit(nuclei, nuclei["type"]).results_["params"][1:]
+    assert {params["functiontransformer__func"].factor for params in drawn} == {0, 1}
+
+
+def test_a_search_that_failed_for_a_passing_cause_goes_on(nuclei, tmp_path, monkeypatch):
+    search = nf.EncoderSearch([nf.ManualEncoder()], n_trials=1, cv=2, storage=tmp_path / "study.db")
+    with monkeypatch.context() as patch, pytest.raises(TypeError):
+        patch.setattr(Validator, "run", None)
+        search.fit(nuclei, nuclei["type"])
+    assert search.fit(nuclei, nuclei["type"]).results_["state"].tolist() == ["fail", "complete"]
+
+
+@pytest.mark.parametrize("name", ["~/s.db", "~/new/what? 100%41#.db"])
+def test_storage_is_any_path(nuclei, tmp_path, monkeypatch, name):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    nf.EncoderSearch([nf.ManualEncoder()], cv=2, storage=name).fit(nuclei, nuclei["type"])
+    assert [path for path in tmp_path.rglob("*") if path.is_file()] == [tmp_path / name[2:]]
+
+
+@pytest.mark.parametrize("start", [0, 8192])
+def test_corrupt_storage_is_named(nuclei, tmp_path, start):
+    path = tmp_path / "bad.db"
+    search = nf.EncoderSearch([nf.ManualEncoder()], cv=2, storage=path).fit(nuclei, nuclei["type"])
+    path.write_bytes(path.read_bytes()[:start].ljust(path.stat().st_size, b"x"))
+    for storage in (path, f"sqlite:///{path}"):
+        with pytest.raises(ValueError, match=r"bad\.db is corrupt"):
+            search.set_params(storage=storage).fit(nuclei, nuclei["type"])
+
+
+def test_a_frozen_encoder_keeps_its_fit(nuclei, monkeypatch):
+    test, encoder = make_nuclei(1, size=140, random_state=5), nf.ManualEncoder().fit(nuclei)
+    expected = nf.evaluate(encoder, nuclei, test)["linear_accuracy"].item()
+    monkeypatch.setattr(nf.ManualEncoder, "_fit", None)
+    assert nf.evaluate(FrozenEstimator(encoder), nuclei, test, verbose=False)["linear_accuracy"].item() == expected
+    search = nf.EncoderSearch([FrozenEstimator(encoder)], cv=2, timeout=60).fit(nuclei, nuclei["type"])
+    np.testing.assert_array_equal(search.transform(test), encoder.transform(test))
+
+
+def test_slide_effect_equals_its_definition(nuclei):
+    own = pd.factorize(nuclei.index.get_level_values("image"))[0]
+    values = np.random.default_rng(0).normal(size=(len(own), 3)) + own[:, None]
+    distances = np.linalg.norm(values[:, None] - values, axis=2)
+    same = own[:, None] == own
+    expected = {
+        "own_image": np.take_along_axis(same, distances.argsort(axis=1)[:, 1:11], axis=1).mean(),
+        "chance": same[~np.eye(len(own), dtype=bool)].mean(),
+    }
+    assert slide_effect(nuclei, pd.DataFrame(values, nuclei.index)[::-1]).to_dict() == pytest.approx(expected)
+    assert slide_effect(nuclei, own[:, None])["own_image"] == 1
 
 
 def test_evaluate_equals_scikit_learn():

@@ -7,6 +7,11 @@ import pandas as pd
 import pytest
 import tifffile
 from PIL import Image
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.frozen import FrozenEstimator
+from sklearn.linear_model import LogisticRegression, RidgeClassifier
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
 import nuclei_features as nf
@@ -46,9 +51,9 @@ def test_a_rerun_does_only_what_changed(lab, tmp_path):
 
 
 def test_a_folder_takes_one_encoder(lab, tmp_path, nuclei):
-    first, second = (nf.BTEncoder(max_epochs=1, random_state=seed).fit(nuclei) for seed in (0, 1))
+    first, second = (nf.ManualEncoder().fit(nuclei[start:]) for start in (0, 1))
     statuses(*lab, first, tmp_path / "out")
-    first.set_params(verbose=False).save(tmp_path / "encoder")
+    first.set_params(n_jobs=1).save(tmp_path / "encoder")
     assert statuses(*lab, nf.load(tmp_path / "encoder"), tmp_path / "out") == ["skipped"] * 3
     for other in (second, "manual"):
         with pytest.raises(ValueError, match="another encoder"):
@@ -69,7 +74,16 @@ def test_slides_are_measured_at_one_pixel_size(tmp_path, image, squares):
     add("d", 1)
     with pytest.warns(UserWarning, match="d failed.*no pixel size"):
         assert statuses(tmp_path, tmp_path, "manual", tmp_path / "out") == ["skipped", "written", "written", "failed"]
-    assert pd.read_parquet(tmp_path / "out")["nucleus_area"].tolist() == [36, 16, 64] * 3
+    assert statuses(tmp_path, tmp_path, "manual", tmp_path / "out", mpp=0.5) == ["skipped"] * 3 + ["written"]
+    table = pd.read_parquet(tmp_path / "out")
+    assert table["nucleus_area"].tolist() == [36, 16, 64] * 4
+    assert table["mpp"][::3].tolist() == [0.5, 0.25, 0.25, 0.5] and set(table["features_mpp"]) == {0.5}
+
+    slide = tmp_path / "a.tif", tmp_path, "manual", tmp_path / "other"
+    with pytest.raises(ValueError, match="override_mpp"):
+        statuses(*slide, mpp=0.25)
+    statuses(*slide, mpp=0.25, override_mpp=True)
+    assert set(pd.read_parquet(tmp_path / "other")["mpp"]) == {0.25}
 
 
 def test_one_bad_slide_stops_no_other_and_leaves_no_stale_output(lab, tmp_path):
@@ -81,35 +95,69 @@ def test_one_bad_slide_stops_no_other_and_leaves_no_stale_output(lab, tmp_path):
 
 
 def test_a_full_disk_leaves_nothing_partial(lab, tmp_path, monkeypatch):
-    def fill(parts, path):
-        path.write_bytes(b"half")
+    def fill(*args, **kwargs):
         raise OSError(errno.ENOSPC, "full")
 
-    monkeypatch.setattr("nuclei_features.export._table._write_parquet", fill)
+    monkeypatch.setattr("pyarrow.parquet.ParquetWriter.write_table", fill)
     with pytest.warns(UserWarning, match=r"cannot write .*\.parquet: No space left"):
         assert statuses(*lab, "manual", tmp_path / "out") == ["failed"] * 3
-    assert not list((tmp_path / "out").iterdir())
+    assert [path.name for path in (tmp_path / "out").rglob("*") if path.is_file()] in ([], ["lock"])
 
 
-def test_dask_survives_a_killed_worker(tmp_path):
+def test_a_slide_that_kills_dask_workers_fails_alone(tmp_path):
+    import dask
     from distributed import LocalCluster
 
-    lab, marker, out = make_lab(tmp_path, 6)[:2], tmp_path / "killed", tmp_path / "dask"
-    encoder = nf.ManualEncoder().fit(nf.read_nuclei(*lab))
+    lab, out = make_lab(tmp_path, 6, size=100)[:2], tmp_path / "dask"
 
-    def transform_or_die(nuclei):
-        if "003" in nuclei.index.get_level_values("image") and not marker.exists():
-            marker.touch()
-            (out / ".003.parquet.0a0a0a0a.partial").touch()
+    def places_or_die(nuclei):
+        if nuclei.index[0][0] == "001":
             os.kill(os.getpid(), signal.SIGKILL)
-        return encoder.transform(nuclei)
+        return nuclei[["x", "y"]].to_numpy()
 
-    deadly = FunctionTransformer(transform_or_die, feature_names_out=lambda *_: encoder.get_feature_names_out())
-    with LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as cluster:
-        assert "failed" not in statuses(*lab, deadly, out, scheduler=cluster.scheduler_address)
-    statuses(*lab, encoder, tmp_path / "local")
-    assert marker.exists() and visible(out) == visible(tmp_path / "local")
-    pd.testing.assert_frame_equal(pd.read_parquet(out), pd.read_parquet(tmp_path / "local"))
+    # One worker holds several tasks at once, and Dask gives up on all of them at its first death.
+    settings = {"distributed.scheduler.allowed-failures": 0, "distributed.scheduler.worker-saturation": 10}
+    with (
+        dask.config.set(settings),
+        LocalCluster(n_workers=1, threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as cluster,
+        pytest.warns(UserWarning, match="001 failed: each worker that took it died"),
+    ):
+        results = statuses(*lab, FunctionTransformer(places_or_die), out, scheduler=cluster.scheduler_address)
+    assert results == ["written", "failed", *["written"] * 4]
+    table = pd.read_parquet(out)
+    assert table["feature_0"].tolist() == nf.read_nuclei(*lab).drop("001")["x"].tolist()
+
+
+def test_a_large_slide_is_encoded_in_parts(lab, tmp_path, monkeypatch):
+    statuses(*lab, "manual", tmp_path / "whole")
+    sizes, transform = [], nf.ManualEncoder.transform
+    monkeypatch.setattr(nf.ManualEncoder, "transform", lambda self, X: sizes.append(len(X)) or transform(self, X))
+    monkeypatch.setattr("nuclei_features.runs._tables.ROWS_IN_A_PART", 7)
+    monkeypatch.setattr("nuclei_features.runs._tables.CELL", 8)
+    statuses(*lab, "manual", tmp_path / "parts")
+    assert max(sizes) == 7
+    pd.testing.assert_frame_equal(pd.read_parquet(tmp_path / "parts"), pd.read_parquet(tmp_path / "whole"))
+
+
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        lambda model, folds: GridSearchCV(model, {"logisticregression__C": [0.01, 1]}, cv=folds),
+        lambda model, folds: CalibratedClassifierCV(model, cv=folds),
+        lambda model, folds: make_pipeline(model[0], GridSearchCV(model[1], {"C": [0.01, 1]}, cv=2)),
+        lambda model, folds: make_pipeline(model[0], RidgeClassifier()),
+    ],
+)
+def test_any_classifier_gives_its_own_predictions(lab, tmp_path, nuclei, wrap):
+    model = wrap(make_pipeline(nf.ManualEncoder(), LogisticRegression()), nf.ImageKFold(2)).fit(nuclei, nuclei["type"])
+    write_features(lab[1] / "000.geojson")
+    results = nf.classify_slides(*lab, FrozenEstimator(model), tmp_path / "out")
+    assert results["status"].tolist() == ["written"] * 3
+    table, new = pd.read_parquet(tmp_path / "out" / "001.parquet"), nf.read_nuclei(*lab).loc[["001"]]
+    assert table["class"].tolist() == model.predict(new).tolist()
+    if hasattr(model, "predict_proba"):
+        np.testing.assert_allclose(table.filter(like="probability_"), model.predict_proba(new), atol=1e-4)
+    assert list(pd.read_parquet(tmp_path / "out" / "000.parquet")) == list(table)
 
 
 def test_names_that_look_like_our_records(tmp_path, image, squares):

@@ -8,7 +8,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from nuclei_features import StepwiseSelector
+from nuclei_features import ImageKFold, StepwiseSelector
+from nuclei_features.selection._softmax import SoftmaxFold
 
 
 def plain_loss(X, y, columns, cv, groups=None):
@@ -52,6 +53,46 @@ def test_groups_come_from_the_argument_or_the_index():
     expected = plain_loss(X, y, np.flatnonzero(selector.support_), GroupKFold(3), groups)
     assert selector.losses_[selector.method_] == pytest.approx(expected, abs=1e-3)
     assert StepwiseSelector().fit(pd.DataFrame(X, pd.Index(groups, name="image")), y).losses_ == selector.losses_
+
+
+def test_rows_are_matched_by_index_and_named_groups_stay_whole():
+    X, y = make_classification(300, 5, n_informative=3, n_classes=3, random_state=0)
+    index = pd.MultiIndex.from_arrays(
+        [np.arange(300) % 3, np.arange(300) % 12, range(300)], names=["patient", "image", "id"]
+    )
+    X, y, groups = pd.DataFrame(X, index), pd.Series(y, index), pd.Series(np.arange(300) % 3, index)
+    expected = StepwiseSelector().fit(X.to_numpy(), y.to_numpy(), groups.to_numpy()).losses_
+    assert StepwiseSelector().fit(X, y[::-1], groups.sample(frac=1, random_state=0)).losses_ == expected
+    assert StepwiseSelector(cv=ImageKFold(3, "patient")).fit(X, y).losses_ == pytest.approx(expected)
+    with pytest.raises(ValueError, match="groups has one value"):
+        StepwiseSelector().fit(X, y, np.zeros(300))
+
+
+def test_many_columns_go_in_batches(monkeypatch):
+    random = np.random.default_rng(0)
+    y, X = random.integers(2, size=3000), random.normal(size=(3000, 160))
+    X[:, :4] += y[:, None]
+    X[:, 4:8] = X[:, :4]
+    sizes, guess = [], SoftmaxFold.guess_removals
+    monkeypatch.setattr(SoftmaxFold, "guess_removals", lambda *args: sizes.append(len(args[1])) or guess(*args))
+    monkeypatch.setattr("nuclei_features.selection._walks.ONE_BY_ONE", 10)
+    support = StepwiseSelector("backward", cv=2, slack=0).fit(X, y).support_
+    assert len(set(sizes)) < 40
+    every = plain_loss(X, y, range(160), KFold(2))
+    assert support.sum() <= 4 and plain_loss(X, y, np.flatnonzero(support), KFold(2)) <= every
+
+
+def test_of_two_copies_only_one_is_removable():
+    random = np.random.default_rng(0)
+    y, X = random.integers(3, size=400), random.normal(size=(400, 4))
+    X[:, 0] = X[:, 1] = X[:, 0] + y
+    fold = SoftmaxFold(X, y, np.arange(300), np.arange(300, 400))
+    assert fold.removable_together([0, 1, 2, 3], fold.fit([0, 1, 2, 3]), [1, 2, 0, 3]) == [1, 2, 3]
+
+
+def test_too_many_columns_are_refused_at_once():
+    with pytest.raises(ValueError, match="at most 2500"):
+        StepwiseSelector().fit(np.zeros((9, 2501)), np.arange(9) % 3)
 
 
 def test_sorted_classes_constant_columns_and_missing_labels():

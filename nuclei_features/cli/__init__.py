@@ -7,12 +7,12 @@ from collections.abc import Sequence
 from typing import Any
 
 from ..files.errors import SlideFailed
-from ._parser import make_parser
+from ._parser import parse
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command and return its exit status. Errors and warnings take one line each."""
-    args = make_parser().parse_args(argv)
+    args = parse(argv)
     try:
         # After parsing, so that --help does not wait for the libraries.
         commands = importlib.import_module(args.module, __name__)

@@ -1,136 +1,109 @@
-"""What each command does. Each returns its exit status."""
+"""The commands that learn from a sample of the slides, and write one file. Each returns its exit status."""
 
 from argparse import Namespace
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
-
-import pandas as pd
-from sklearn.frozen import FrozenEstimator
-from sklearn.neighbors import KNeighborsClassifier
-from sklearn.pipeline import make_pipeline
 
 import nuclei_features as nf
 
+from .._extras import require
 from ..files.atomic import atomic_write
-from ..selection import affordable_k, linear_probe, set_everywhere
-from ._inputs import MAX_UNLABELLED, read_sample
-from ._outputs import prepare_file
-from ._parser import ENCODERS
-
-
-def encode(args: Namespace) -> int:
-    encoder = "manual" if args.encoder == "manual" else _load(args)
-    return _summarise(
-        nf.encode_slides(args.images, args.segmentations, encoder, args.out, **_slide_options(args)), args
-    )
+from ..files.outputs import check_folder
+from ..runs import scratch_folder
+from ..selection import sqlite_path
+from ._encoders import new_encoder, saved_encoder
+from ._inputs import MAX_UNLABELLED, Sampler, files_of, slides_of
+from ._outputs import check_output, in_new_folder
+from ._trials import check_trials_free, forget_trials, read_trials, trials_path, write_trials
 
 
 def fit(args: Namespace) -> int:
-    encoder = _new(args.encoder, args).set_params(**dict(args.set))
+    encoder = new_encoder(args.encoder, args).set_params(**dict(args.set))
     if args.across_images and "domain_weight" not in encoder.get_params():
         raise ValueError(f"--across-images needs a trained encoder (bt, moco or supervised), not {args.encoder}")
     if args.neighbors is not None:
         encoder = nf.NeighborhoodEncoder(encoder, args.neighbors)
-    prepare_file(args.out)
+    slides = slides_of(args, args.images, args.segmentations)
+    check_output(args, args.out, files_of(slides))
     is_supervised = args.encoder == "supervised"
-    nuclei, failures = read_sample(args, needs_labels=is_supervised, unlabelled=0 if is_supervised else MAX_UNLABELLED)
-    params = {"domains": "image"} if args.across_images else {}
-    encoder.fit(nuclei, nuclei["label"], **params).save(args.out)
+    with _sampler(args) as sampler:
+        nuclei = sampler.read(slides, needs_labels=is_supervised, unlabelled=0 if is_supervised else MAX_UNLABELLED)
+        params = {"domains": "image"} if args.across_images else {}
+        encoder.fit(nuclei, nuclei["label"], **params).save(in_new_folder(args.out))
+    forget_trials(args.out)
     print(f"Saved the {args.encoder} encoder to {args.out}")
-    return int(failures > 0)
-
-
-def classify(args: Namespace) -> int:
-    encoder = nf.ManualEncoder() if args.encoder == "manual" else FrozenEstimator(_load(args))
-    known, failures = read_sample(args, needs_labels=True, unlabelled=0)
-    print(f"Learning from {len(known):,} labelled nuclei: {known['label'].value_counts().to_dict()}")
-    steps = linear_probe() if args.classifier == "linear" else [KNeighborsClassifier(affordable_k(len(known)))]
-    model = make_pipeline(encoder, *steps).fit(known, known["label"].infer_objects())
-    results = nf.classify_slides(args.images, args.segmentations, model, args.out, **_slide_options(args))
-    return _summarise(results, args) or int(failures > 0)
+    return int(sampler.failures > 0)
 
 
 def search(args: Namespace) -> int:
-    prepare_file(args.out)
-    nuclei, failures = read_sample(args, needs_labels=True)
-    encoders = {name: _new(name, args) for name in args.encoders}
+    slides = slides_of(args, args.images, args.segmentations)
+    check_output(args, args.out, files_of(slides))
+    check_trials_free(args.out)
+    if storage := sqlite_path(args.storage):
+        check_output(args, storage, files_of(slides), "--storage")
+        if storage.resolve() in (args.out.resolve(), trials_path(args.out).resolve()):
+            raise ValueError(f"--storage is {storage}, which the result would replace; choose another --out")
     found = nf.EncoderSearch(
-        encoders,
+        {name: new_encoder(name, args) for name in args.encoders},
         n_trials=args.trials,
         timeout=args.timeout,
         storage=args.storage,
         random_state=args.seed,
         verbose=not args.quiet,
-    ).fit(nuclei, nuclei["label"])
-    found.save(args.out)
-    with atomic_write(_trials_path(args.out)) as temporary:
-        found.results_.to_csv(temporary)
+    )
+    with _sampler(args) as sampler:
+        nuclei = sampler.read(slides, needs_labels=True)
+        found.fit(nuclei, nuclei["label"]).save(in_new_folder(args.out))
+    write_trials(found.results_, args.out)
     print(found.results_.drop(columns="params").round(3).to_string())
     print(f"Saved the best, {found.best_encoder_!r} with a kNN accuracy of {found.best_score_:.1%}, to {args.out}")
-    return int(failures > 0)
+    return int(sampler.failures > 0)
 
 
 def evaluate(args: Namespace) -> int:
+    if args.test and len(args.test) > 2:
+        raise ValueError(f"--test has {len(args.test)} paths, but takes the images and at most their segmentations")
+    slides = slides_of(args, args.images, args.segmentations)
+    test_slides = slides_of(args, *args.test) if args.test else []
     if args.out:
-        prepare_file(args.out)
-    train, failures = read_sample(args, needs_labels=True)
-    if args.test:
-        test, more = read_sample(args, args.test, needs_labels=True, unlabelled=0)
-        failures += more
-    else:
-        n_images = train.dropna(subset="label").index.get_level_values("image").nunique()
-        folds = nf.ImageKFold(5 if n_images == 1 else min(n_images, 5))
-        train, test = (train.iloc[rows] for rows in next(folds.split(train, train["label"])))
-    encoders = {name: _new(name, args) for name in args.encoders}
-    table = nf.evaluate(
-        encoders, train, test, repeats=args.repeats, y="label", checkpoint=args.checkpoint, verbose=not args.quiet
-    )
+        check_output(args, args.out, files_of(slides + test_slides))
+    if args.checkpoint:
+        check_folder(args.checkpoint, "--checkpoint")
+    with _sampler(args) as sampler:
+        train = sampler.read(slides, needs_labels=True)
+        if test_slides:
+            test = sampler.read(test_slides, needs_labels=True, unlabelled=0)
+        else:
+            n_images = train.dropna(subset="label").index.get_level_values("image").nunique()
+            folds = nf.ImageKFold(5 if n_images == 1 else min(n_images, 5))
+            train, test = (train.iloc[rows] for rows in next(folds.split(train, train["label"])))
+        encoders = {name: new_encoder(name, args) for name in args.encoders}
+        table = nf.evaluate(
+            encoders, train, test, repeats=args.repeats, y="label", checkpoint=args.checkpoint, verbose=not args.quiet
+        )
     print(table.dropna(axis=1, how="all").T.round(3).to_string())
     if args.out:
-        with atomic_write(args.out) as temporary:
+        with atomic_write(in_new_folder(args.out)) as temporary:
             table.to_csv(temporary)
-    return int(failures > 0 or (table["runs"] < args.repeats).any())
+    return int(sampler.failures > 0 or (table["runs"] < args.repeats).any())
 
 
 def report(args: Namespace) -> int:
-    encoder = None if args.encoder == "manual" else _load(args)
-    prepare_file(args.out)
-    nuclei, failures = read_sample(args, needs_labels=False, unlabelled=20_000)
-    trials = _trials_path(Path(args.encoder))
-    search = pd.read_csv(trials, index_col="trial") if encoder and trials.exists() else None
-    nf.plot.write_report(nuclei, encoder or nf.ManualEncoder().fit(nuclei), args.out, search=search)
+    require("matplotlib", "plot")
+    saved, slides = saved_encoder(args), slides_of(args, args.images, args.segmentations)
+    file = Path(args.encoder).expanduser()
+    check_output(args, args.out, [*files_of(slides), trials_path(file)])
+    with _sampler(args) as sampler:
+        nuclei = sampler.read(slides, needs_labels=False, unlabelled=20_000)
+        encoder = new_encoder(args.encoder, args).fit(nuclei) if saved is None else saved
+        nf.plot.write_report(nuclei, encoder, args.out, search=None if saved is None else read_trials(file))
     print(f"Wrote {args.out}")
-    return int(failures > 0)
+    return int(sampler.failures > 0)
 
 
-def _new(name: str, args: Namespace) -> Any:
-    encoder = getattr(nf, ENCODERS[name])()
-    for parameter, value in (("max_time", args.max_time), ("random_state", args.seed), ("verbose", not args.quiet)):
-        set_everywhere(encoder, parameter, value)
-    return encoder
-
-
-def _load(args: Namespace) -> Any:
-    if not Path(args.encoder).is_file():
-        raise FileNotFoundError(f"--encoder is {args.encoder!r}, which is neither 'manual' nor a file that 'fit' saved")
-    encoder = part = nf.load(args.encoder)
-    while part is not None:  # it may have been fitted on another machine
-        set_everywhere(set_everywhere(part, "device", "auto"), "verbose", not args.quiet)
-        part = getattr(part, "encoder_", None)
-    if not hasattr(encoder, "transform"):
-        raise TypeError(f"{args.encoder} holds a {type(encoder).__name__}, not an encoder")
-    return encoder
-
-
-def _trials_path(encoder: Path) -> Path:
-    return encoder.with_name(f"{encoder.name}.trials.csv")
-
-
-def _slide_options(args: Namespace) -> dict[str, Any]:
-    return {name: getattr(args, name) for name in ("format", "mpp", "kind", "scheduler")} | {"verbose": not args.quiet}
-
-
-def _summarise(results: pd.DataFrame, args: Namespace) -> int:
-    counts = ", ".join(f"{count} {status}" for status, count in results["status"].value_counts().items())
-    print(f"{args.out}: {results['nuclei'].sum():,} nuclei; images: {counts}")
-    return int((results["status"] == "failed").any())
+@contextmanager
+def _sampler(args: Namespace) -> Iterator[Sampler]:
+    """Its tables can be used until the block ends."""
+    with scratch_folder() as scratch:
+        yield Sampler(scratch, args.command, verbose=not args.quiet)

@@ -1,16 +1,20 @@
 """Reading as much of many slides as a fit or a report needs."""
 
+import math
 import warnings
 from argparse import Namespace
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from .._progress import counting
-from ..files.errors import FileError, SlideFailed
-from ..files.pairing import annotation_files, pair_files
-from ..table import as_nuclei, concat_tables, labels_from, read_pair
+from ..files.errors import SlideFailed
+from ..files.fingerprint import parts_of
+from ..files.pairing import annotation_files
+from ..runs import Slide, list_slides
+from ..table import as_nuclei, concat_tables, labels_from
 from ..views.tiles import sample_rows
 
 MAX_LABELLED = 200_000
@@ -18,37 +22,72 @@ MIN_LABELLED_A_SLIDE = 10_000
 MAX_UNLABELLED = 50_000
 
 
-def read_sample(
-    args: Namespace, folders: tuple[Path, Path] | None = None, *, needs_labels: bool, unlabelled: int = MAX_UNLABELLED
-) -> tuple[pd.DataFrame, int]:
-    """A table with a `label` column, holding a share of each slide; and the number of slides that failed."""
-    pairs = pair_files(*(folders or (args.images, args.segmentations)))
-    files = {} if args.labels is None else annotation_files([pair.name for pair in pairs], args.labels)
-    if files and not unlabelled:
-        pairs = [pair for pair in pairs if pair.name in files]
-    quotas = max(MAX_LABELLED // len(files or pairs), MIN_LABELLED_A_SLIDE), -(-unlabelled // len(pairs))
-    tables, errors, random = [], [], np.random.default_rng(0)
-    with counting(len(pairs), "reading", not args.quiet and len(pairs) > 1, "slides") as bar:
-        for pair in pairs:
-            try:
-                table = read_pair(pair, args.mpp, args.kind)
-                nuclei, labels = as_nuclei(table), None if files else table.get("type")
-                if pair.name in files and len(table):
-                    labels = labels_from(files[pair.name], nuclei.sources[0])
-            except FileError as error:
-                if len(pairs) == 1:
-                    raise
-                errors.append(error)
-                warnings.warn(f"{pair.name} is left out: {error}", SlideFailed, stacklevel=1)
-                continue
-            finally:
+def slides_of(
+    args: Namespace, images: Path, segmentations: Path | None = None, *, out: Path | None = None
+) -> list[Slide]:
+    """The slides of these folders, each with its files of `--labels`."""
+    options = {name: getattr(args, name) for name in ("mpp", "override_mpp", "kind", "origin")}
+    slides = list_slides(images, segmentations, out=out, **options)
+    files = {} if args.labels is None else annotation_files([slide.name for slide in slides], args.labels)
+    return [replace(slide, labels=tuple(path.absolute() for path in files.get(slide.name, ()))) for slide in slides]
+
+
+def files_of(slides: list[Slide]) -> list[Path]:
+    return [path for slide in slides for path in (*parts_of(slide.image), *slide.files, *slide.labels)]
+
+
+class Sampler:
+    """Reads a share of each slide. Whole segmentations wait in `scratch`, so that none is parsed or found twice."""
+
+    def __init__(self, scratch: Path, command: str, *, verbose: bool) -> None:
+        self._scratch, self._command, self._verbose = scratch, command, verbose
+        self._kept: dict[Slide, Slide] = {}
+        self.failures = 0
+
+    def as_read(self, slides: list[Slide]) -> list[Slide]:
+        """The same slides, of which those that were read now give their nuclei from `scratch`."""
+        return [self._kept.get(slide, slide) for slide in slides]
+
+    def read(self, slides: list[Slide], *, needs_labels: bool, unlabelled: int = MAX_UNLABELLED) -> pd.DataFrame:
+        """A table with a `label` column. A slide that cannot be read is reported, and left out."""
+        labelled = [slide for slide in slides if slide.labels]
+        if needs_labels and not labelled and all(slide.segmentation is None for slide in slides):
+            raise self._no_labels()
+        if labelled and not unlabelled:
+            slides = labelled
+        quotas = max(MAX_LABELLED // len(labelled or slides), MIN_LABELLED_A_SLIDE), math.ceil(unlabelled / len(slides))
+        tables, errors, random = [], [], np.random.default_rng(0)
+        with counting(len(slides), "reading", self._verbose and len(slides) > 1, "slides") as bar:
+            for slide in slides:
+                try:
+                    table = self._labelled(slide, by_type=not labelled)
+                except (ValueError, OSError, MemoryError) as error:
+                    if len(slides) == 1:
+                        raise
+                    errors.append(error)
+                    warnings.warn(f"{slide.name} is left out: {error}", SlideFailed, stacklevel=1)
+                else:
+                    table = table.iloc[sample_rows(as_nuclei(table), table["label"].notna().to_numpy(), quotas, random)]
+                    tables.append(table.set_axis(table.index.remove_unused_levels()))
                 bar.update()
-            table = table.assign(label=labels)
-            table = table.iloc[sample_rows(nuclei, table["label"].notna().to_numpy(), quotas, random)]
-            tables.append(table.set_axis(table.index.remove_unused_levels()))
-    if not tables:
-        raise errors[0]
-    nuclei_table = concat_tables(tables)
-    if needs_labels and nuclei_table["label"].nunique() < 2:
-        raise ValueError(f"{args.command} needs labels of two classes or more; pass QuPath annotations with --labels")
-    return nuclei_table, len(errors)
+        if not tables:
+            raise errors[0]
+        self.failures += len(errors)
+        nuclei = concat_tables(tables)
+        if needs_labels and nuclei["label"].nunique() < 2:
+            raise self._no_labels()
+        return nuclei
+
+    def _labelled(self, slide: Slide, *, by_type: bool) -> pd.DataFrame:
+        self._kept[slide] = replace(slide, scratch=self._scratch)
+        table, notes = self._kept[slide].read()
+        for note in notes:
+            warnings.warn(note, stacklevel=1)
+        labels = table.get("type") if by_type else None
+        if slide.labels and len(table):
+            nuclei = as_nuclei(table)
+            labels = labels_from(list(slide.labels), nuclei.sources[0])[nuclei.positions]
+        return table.assign(label=labels)
+
+    def _no_labels(self) -> ValueError:
+        return ValueError(f"{self._command} needs labels of two classes or more; pass QuPath annotations with --labels")

@@ -2,6 +2,7 @@
 
 import argparse
 import json
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -21,6 +22,10 @@ class _Parser(argparse.ArgumentParser):
         self.exit(2, f"{self.prog}: error: {message}; see --help\n")
 
 
+def _path(text: str) -> Path:
+    return Path(text).expanduser()  # a shell leaves the ~ of --out=~/a alone
+
+
 def _setting(text: str) -> tuple[str, Any]:
     name, equals, value = text.partition("=")
     if not equals:
@@ -35,22 +40,50 @@ def _condition(text: str) -> tuple[str, list[str]]:
     return _setting(text)[0], text.partition("=")[2].split(",")
 
 
+def parse(argv: Sequence[str] | None) -> argparse.Namespace:
+    parser = make_parser()
+    args, rest = parser.parse_known_args(argv)
+    # argparse fills an optional positional at once, so it misses one that comes after an option.
+    if rest and not rest[0].startswith("-") and getattr(args, "segmentations", False) is None:
+        args.segmentations = _path(rest.pop(0))
+    if rest:
+        parser.error(f"unrecognized arguments: {' '.join(rest)}")
+    return args
+
+
 def make_parser() -> argparse.ArgumentParser:
     parser = _Parser(prog="nuclei-features", description="One feature vector per nucleus of H&E images.")
     parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
     def command(name: str, summary: str, out: str, *groups: Any) -> Any:
-        sub = _command(commands, name, summary, "._commands")
-        sub.add_argument("segmentations", type=Path, help="its segmentation, or a folder of them with the same stems")
-        sub.add_argument("--out", type=Path, required=name != "evaluate", help=out)
-        sub.add_argument("--mpp", type=float, help="µm per pixel (default: each image's metadata)")
+        sub = _command(commands, name, summary, "._folders" if _many_slides in groups else "._commands")
+        sub.add_argument(
+            "segmentations",
+            type=_path,
+            nargs="?",
+            help="its outlines or points, or a folder of them with the same stems (default: find the nuclei)",
+        )
+        sub.add_argument("--out", type=_path, required=name != "evaluate", help=out)
         sub.add_argument("--kind", choices=("binary", "instances", "classes"), help="how to read label images")
-        for group in groups:
+        for group in (_origin, *groups):
             group(sub)
         return sub
 
-    command("encode", "write the features of every nucleus", "a folder for <stem>.parquet", _fitted, _many_slides)
+    segment = _command(commands, "segment", "find, outline and type the nuclei", "._folders")
+    segment.add_argument(
+        "segmentations", type=_path, nargs="?", metavar="points", help="outline only the nuclei at these points"
+    )
+    segment.add_argument("--points", type=_path, help="the same, as an option")
+    segment.add_argument("--out", type=_path, required=True, help="a folder for <stem>.geojson")
+    segment.add_argument(
+        "--format", choices=("geojson", "geoparquet", "parquet"), default="geojson", help="default: geojson, for QuPath"
+    )
+    _origin(segment)
+    _many_slides(segment)
+
+    summary = "write the features of every nucleus"
+    command("encode", summary, "a folder for <stem>.parquet", _fitted, _tables, _many_slides)
 
     fit = command("fit", "fit an encoder and save it", "the encoder's file", _labels, _training)
     fit.add_argument("--encoder", choices=ENCODERS, default="bt", help="default: bt")
@@ -60,7 +93,7 @@ def make_parser() -> argparse.ArgumentParser:
 
     summary = "learn classes from some labels, and give one to every nucleus"
     classify = command(
-        "classify", summary, "a folder for <stem>.geojson and <stem>.parquet", _fitted, _labels, _many_slides
+        "classify", summary, "a folder for <stem>.geojson and <stem>.parquet", _fitted, _labels, _tables, _many_slides
     )
     classify.add_argument("--classifier", choices=("linear", "knn"), default="linear", help="default: linear")
 
@@ -75,10 +108,10 @@ def make_parser() -> argparse.ArgumentParser:
         "evaluate", "score encoders on held-out images", "a CSV file for the table", _labels, _several, _training
     )
     evaluate.add_argument(
-        "--test", type=Path, nargs=2, metavar=("IMAGES", "SEGMENTATIONS"), help="default: a fifth of the images"
+        "--test", type=_path, nargs="+", metavar=("IMAGES", "SEGMENTATIONS"), help="default: a fifth of the images"
     )
     evaluate.add_argument("--repeats", type=int, default=1, help="default: 1")
-    evaluate.add_argument("--checkpoint", type=Path, metavar="FOLDER", help="keep finished runs here, for a rerun")
+    evaluate.add_argument("--checkpoint", type=_path, metavar="FOLDER", help="keep finished runs here, for a rerun")
 
     command("report", "put pictures of the nuclei and their features on one page", "an HTML file", _fitted, _labels)
     _mitosis(commands.add_parser("mitosis", help="find mitotic figures", description="Find mitotic figures."))
@@ -88,7 +121,9 @@ def make_parser() -> argparse.ArgumentParser:
 def _command(commands: Any, name: str, summary: str, module: str) -> Any:
     parser = commands.add_parser(name, help=summary, description=summary)
     parser.set_defaults(module=module)
-    parser.add_argument("images", type=Path, help="an image or slide, or a folder of them")
+    parser.add_argument("images", type=_path, help="an image or slide, or a folder of them")
+    parser.add_argument("--mpp", type=float, help="µm per pixel of the images that state none")
+    parser.add_argument("--override-mpp", action="store_true", help="use --mpp for those that state another, too")
     parser.add_argument("--quiet", action="store_true", help="show no progress bars")
     parser.add_argument("--traceback", action="store_true", help="show where an error came from")
     return parser
@@ -97,8 +132,8 @@ def _command(commands: Any, name: str, summary: str, module: str) -> Any:
 def _mitosis(parser: Any) -> None:
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     fit = _command(commands, "fit", "train a detector and save it", "._mitosis")
-    fit.add_argument("annotations", type=Path, help="MIDOG's JSON, or a CSV with the columns image, x and y")
-    fit.add_argument("--out", type=Path, required=True, help="the detector's file")
+    fit.add_argument("annotations", type=_path, help="MIDOG's JSON, or a CSV with the columns image, x and y")
+    fit.add_argument("--out", type=_path, required=True, help="the detector's file")
     fit.add_argument("--domains", nargs="*", metavar="COLUMN", help="default: any of slide, scanner and tumor_type")
     condition: dict[str, Any] = {"type": _condition, "metavar": "COLUMN=A,B"}
     fit.add_argument("--only", action="append", help="use only these images", **condition)
@@ -107,11 +142,10 @@ def _mitosis(parser: Any) -> None:
     _settings(fit, "max_epochs=100")
 
     detect = _command(commands, "detect", "find and count the mitoses of each image", "._mitosis")
-    detect.add_argument("--detector", type=Path, required=True, help="a file from 'mitosis fit'")
-    detect.add_argument("--out", type=Path, required=True, help="a folder for the points and the counts")
+    detect.add_argument("--detector", type=_path, required=True, help="a file from 'mitosis fit'")
+    detect.add_argument("--out", type=_path, required=True, help="a folder for the points and the counts")
     detect.add_argument("--threshold", type=float, help="default: the fitted one")
-    for command in (fit, detect):
-        command.add_argument("--mpp", type=float, help="µm per pixel of the images that state none")
+    _many_slides(detect)
 
 
 def _settings(parser: Any, example: str) -> None:
@@ -121,7 +155,9 @@ def _settings(parser: Any, example: str) -> None:
 
 
 def _fitted(parser: Any) -> None:
-    parser.add_argument("--encoder", default="manual", help="'manual' (default), or a file from fit or search")
+    parser.add_argument(
+        "--encoder", default="manual", help="'manual' (default), 'pretrained', or a file from fit or search"
+    )
 
 
 def _several(parser: Any) -> None:
@@ -132,7 +168,7 @@ def _several(parser: Any) -> None:
 
 def _labels(parser: Any) -> None:
     parser.add_argument(
-        "--labels", type=Path, help="QuPath GeoJSON, a file or a folder (default: the segmentation's types)"
+        "--labels", type=_path, help="QuPath GeoJSON, a file or a folder (default: the segmentation's types)"
     )
 
 
@@ -141,6 +177,18 @@ def _training(parser: Any) -> None:
     parser.add_argument("--seed", type=int, default=0, help="default: 0")
 
 
-def _many_slides(parser: Any) -> None:
+def _origin(parser: Any) -> None:
+    parser.add_argument(
+        "--origin",
+        choices=("bounds", "slide"),
+        help="where the coordinates that are read start, on a slide with bounds (default: as in the format's own tool)",
+    )
+
+
+def _tables(parser: Any) -> None:
     parser.add_argument("--format", choices=("parquet", "csv"), default="parquet", help="default: parquet")
+
+
+def _many_slides(parser: Any) -> None:
+    parser.add_argument("--overwrite", action="store_true", help="delete what another model has written to --out")
     parser.add_argument("--scheduler", metavar="ADDRESS", help="run on this Dask scheduler's workers")

@@ -1,10 +1,12 @@
 """Pictures of what a fit did."""
 
+import math
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from ..table import match_rows
 from ._canvas import PALETTE, mosaic, new_axes, plain
 
 
@@ -26,7 +28,7 @@ def filters(encoder: Any) -> Any:
     first = next(weight for weight in _attribute(encoder, "network_").parameters() if weight.ndim == 4)
     weights = first.detach().cpu().numpy()[:, :3].transpose(0, 2, 3, 1)
     tiles = (255 * (weights - weights.min()) / np.ptp(weights)).astype(np.uint8).repeat(12, axis=1).repeat(12, axis=2)
-    cells = np.arange(-(-len(tiles) // 8) * 8).reshape(-1, 8)
+    cells = np.arange(math.ceil(len(tiles) / 8) * 8).reshape(-1, 8)
     figure, axes = new_axes(6, 0.75 * len(cells) + 0.1)
     mosaic(tiles, np.where(cells < len(tiles), cells, -1), axes)
     return figure
@@ -64,7 +66,11 @@ def search_curve(search: Any) -> Any:
 
 
 def confusion(y_true: Any, y_pred: Any) -> Any:
-    """Counts, shaded by their share of the true class. Rows whose true class is missing are left out."""
+    """Counts, shaded by their share of the true class. Rows whose true class is missing are left out.
+
+    Two Series are matched by their index.
+    """
+    y_pred = match_rows(y_true, y_pred, "y_pred")
     pairs = pd.DataFrame({"true": np.asarray(y_true, object), "predicted": np.asarray(y_pred, object)}).dropna()
     counts = pd.crosstab(pairs["true"], pairs["predicted"])
     classes = counts.index.union(counts.columns)

@@ -4,9 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from ..images import as_images, one_each
+from ..images import as_images, one_each, pixel_sizes
 from ..mitosis import match_points
-from ..mitosis.points import as_points, noted_sizes, points_for
+from ..mitosis.points import as_points, points_for
+from ..table import match_rows
 from ._canvas import new_axes, show_rows
 
 SIDE = 96
@@ -14,14 +15,24 @@ RESOLUTION = 0.3
 
 
 def hits_and_misses(
-    images: Any, points: Any, detections: Any, *, mpp: Any = None, n: int = 12, random_state: int = 0
+    images: Any,
+    points: Any,
+    detections: Any,
+    *,
+    mpp: Any = None,
+    override_mpp: bool = False,
+    n: int = 12,
+    random_state: int = 0,
 ) -> Any:
     """A row of `n` random examples each of the hits, the false alarms and the missed mitoses, 29 µm across.
 
     `images` and `points` are as `MitosisDetector.fit` takes them, and `detections` as `predict` gives them.
+    Unless `override_mpp`, the pixel size that `predict` noted in a table holds for its image.
     """
-    tables = one_each(detections, len(images), "detections")
-    sizes = noted_sizes(mpp, tables)
+    points = match_rows(images, points, "points")
+    tables = one_each(match_rows(images, detections, "detections"), len(images), "detections")
+    settled = pixel_sizes(images, match_rows(images, mpp, "mpp"), override_mpp)
+    sizes = [own if override_mpp else table.attrs.get("mpp", own) for own, table in zip(settled, tables, strict=True)]
     opened = as_images(images, sizes, override_mpp=any(sizes))
     kinds: dict[str, list[Any]] = {"hits": [], "false alarms": [], "misses": []}
     for image, truth, table in zip(opened, points_for(points, len(opened), "points"), tables, strict=True):

@@ -42,7 +42,9 @@ def embedding(nuclei: pd.DataFrame, features: Any, by: Any = None, *, grid: int 
         points = points @ np.linalg.eigh(points.T @ points)[1][:, :-3:-1]
     figure, axes = new_axes(8, 8)
     axes.scatter(*points.T, c=colours(codes[rows]), s=np.clip(4e4 / len(rows), 3, 30), linewidths=0, alpha=0.6)
-    axes.set(xticks=[], yticks=[], xlabel="component 1" * is_reduced, ylabel="component 2" * is_reduced)
+    axes.set(xticks=[], yticks=[])
+    if is_reduced:
+        axes.set(xlabel="component 1", ylabel="component 2")
 
     places = (points - points.min(axis=0)) / (np.ptp(points, axis=0) + 1e-9) * grid * 0.9999
     by_centrality = np.argsort(np.abs(places % 1 - 0.5).max(axis=1))

@@ -15,6 +15,7 @@ from sklearn.neighbors import KNeighborsClassifier
 
 from .._extras import require
 from ..files.atomic import atomic_write
+from ..files.outputs import check_file
 from ..selection import ImageKFold, affordable_k
 from ..table import as_nuclei, first_few
 from ..views.tiles import sample_rows
@@ -59,6 +60,7 @@ def write_report(
     pyplot = require("matplotlib.pyplot", "plot")
     if not len(nuclei):
         raise ValueError("the table has no nuclei to report on")
+    path = check_file(path, "path", (file for source in as_nuclei(nuclei).sources for file in source.paths))
     y = y or next((name for name in ("label", "type") if name in nuclei and nuclei[name].notna().any()), None)
     known, total = nuclei[y].notna().to_numpy() if y else np.zeros(len(nuclei), bool), len(nuclei)
     nuclei, sections = nuclei.iloc[sample_rows(as_nuclei(nuclei), known, QUOTAS, np.random.default_rng(0))], []
@@ -72,6 +74,7 @@ def write_report(
     count = f"{total:,}" if len(nuclei) == total else f"A sample of {len(nuclei):,} of {total:,}"
     summary = f"{count} nuclei, encoded by {type(encoder).__name__}, from {len(names)} images: "
     summary += first_few(names, 20)
+    path.parent.mkdir(parents=True, exist_ok=True)
     with atomic_write(path) as temporary:
         temporary.write_text(PAGE.format(summary=escape(summary), sections="\n".join(sections)), encoding="utf-8")
 

@@ -1,5 +1,21 @@
-"""Many slides at a time, into a folder that a rerun completes."""
+"""Many images at a time, into a folder that a rerun completes."""
 
-from ._jobs import classify_slides, encode_slides
+from ._classify import classify, classify_slides
+from ._encode import READY_ENCODERS, encode_slides
+from ._mitoses import detect_mitoses
+from ._segment import segment_slides
+from ._slides import Slide, check_apart, list_slides
+from ._workspace import scratch_folder
 
-__all__ = ["classify_slides", "encode_slides"]
+__all__ = [
+    "READY_ENCODERS",
+    "Slide",
+    "check_apart",
+    "classify",
+    "classify_slides",
+    "detect_mitoses",
+    "encode_slides",
+    "list_slides",
+    "scratch_folder",
+    "segment_slides",
+]

@@ -1,90 +1,119 @@
-"""An output folder's record of the model that fills it and of the slides that are finished."""
+"""An output folder as one running job uses it. Only files that its records list are ever replaced or removed."""
 
 import json
-import shutil
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
-import numpy as np
+import pandas as pd
 
-from ..files.atomic import atomic_write
+from ..export import write_csv
+from ..files.fingerprint import fingerprint
+from ..files.names import natural_order
+from ._job import Job
+from ._records import Record, read_record
+from ._workspace import RECORDS, folder_lock
 
-RECORDS = ".nuclei_features"
-OUTPUT_SUFFIXES = (".parquet", ".csv", ".geojson")
+REPLACING = "replacing"
 
 
+@dataclass(frozen=True)
 class OutputFolder:
-    """A slide's record is written after its outputs and removed before they change, so it never overstates."""
+    """Outputs are made in the `workspace`, then recorded, then moved into place.
 
-    def __init__(self, path: str | Path) -> None:
-        self.path = Path(path).expanduser().absolute()
-        self._model = self.path / RECORDS / "model"
+    So whenever a process is killed, every file of ours is listed; and a record counts only while its files have the
+    fingerprints that it states.
+    """
 
-    def _outputs(self) -> list[Path]:
-        return [path for path in self.path.glob("[!.]*") if path.suffix in OUTPUT_SUFFIXES]
+    path: Path
+    job: Job
+    workspace: Path
 
-    def model(self) -> dict[str, Any] | None:
-        """What was recorded of the model behind the outputs, if there are any."""
-        return _read(self._model) if self._outputs() else None
+    @property
+    def run(self) -> str:
+        return self.workspace.name
 
-    def claim(self, model: dict[str, Any]) -> None:
-        """Record the model, unless the folder holds what another one made."""
-        if outputs := self._outputs():
-            if (earlier := self.model()) is None:
-                raise ValueError(
-                    f"{self.path} holds files that we did not write, such as {outputs[0].name}; choose another folder"
-                )
-            if not _is_same(earlier, model):
-                raise ValueError(
-                    f"{self.path} holds the output of another encoder, classifier or format ({earlier['name']}); "
-                    "choose another folder, or empty this one"
-                )
-            return
-        self._model.parent.mkdir(parents=True, exist_ok=True)
-        _write(self._model, model)
+    def record_path(self, name: str) -> Path:
+        return self.path / RECORDS / self.job.command / f"{name}.json"
 
-    def _record(self, name: str) -> Path:
-        return self.path / RECORDS / f"{name}.json"
+    def record(self, name: str) -> Record | None:
+        return read_record(self.record_path(name), self.job.outputs(name))
 
-    def finished(self, name: str, inputs: list[Any], suffixes: list[str]) -> int | None:
-        """The slide's number of nuclei, if these outputs were made from these inputs and are still whole."""
-        record = _read(self._record(name))
-        if record and record["inputs"] == inputs and record["sizes"] == self._sizes(name, suffixes):
-            return record["nuclei"]
+    def records(self) -> dict[str, Record]:
+        names = sorted(
+            path.name.removesuffix(".json") for path in (self.path / RECORDS / self.job.command).glob("*.json")
+        )
+        return {name: record for name in names if (record := self.record(name))}
+
+    def announce(self, *, replacing: bool) -> None:
+        """Tell other jobs our model. If `replacing`, other models' results go when our first one is ready."""
+        (self.workspace / f"{self.job.command}.json").write_text(json.dumps(self.job.model))
+        if replacing:
+            (self.workspace / REPLACING).touch()
+
+    def check_free(self, outputs: Iterable[str], listed: Iterable[str]) -> None:
+        if taken := [name for name in sorted({*outputs} - {*listed}) if os.path.lexists(self.path / name)]:
+            others = f" (and {len(taken) - 1} more)" if len(taken) > 1 else ""
+            raise ValueError(
+                f"{self.path / taken[0]}{others} is a file that this command did not write, and is in the way; "
+                "move it, or choose another folder with --out"
+            )
+
+    def current(self, name: str, files: list[str]) -> Record | None:
+        """The slide's record, unless it is of other input files: what those gave is removed."""
+        with folder_lock(self.path):
+            if (record := self.record(name)) is None or record.files in ([], files):
+                return record
+            self._remove(name, record)
         return None
 
-    def begin(self, name: str) -> None:
-        """Forget a slide, and remove what earlier inputs gave."""
-        self._record(name).unlink(missing_ok=True)
-        for suffix in OUTPUT_SUFFIXES:
-            (self.path / f"{name}{suffix}").unlink(missing_ok=True)
+    def is_whole(self, record: Record) -> bool:
+        paths = {self.path / name: mark for name, mark in record.outputs.items()}
+        return all(path.is_file() and fingerprint(path) == mark for path, mark in paths.items())
 
-    def finish(self, name: str, inputs: list[Any], suffixes: list[str], n_nuclei: int) -> None:
-        _write(self._record(name), {"inputs": inputs, "sizes": self._sizes(name, suffixes), "nuclei": n_nuclei})
+    def commit(self, name: str, record: Record, staged: Path) -> None:
+        """Record a slide, and move its outputs into place from the folder `staged`."""
+        with folder_lock(self.path):
+            earlier = self.record(name)
+            self.check_free(record.outputs, earlier.outputs if earlier else ())
+            if (flag := self.workspace / REPLACING).exists():
+                for other, theirs in self.records().items():
+                    if theirs.model.key != record.model.key:
+                        self._remove(other, theirs)
+                flag.unlink()
+            if earlier:
+                self._remove(name, earlier)
+            record.write(self.record_path(name))
+            for output in record.outputs:
+                (staged / output).replace(self.path / output)
 
-    def _sizes(self, name: str, suffixes: list[str]) -> dict[str, int]:
-        paths = {suffix: self.path / f"{name}{suffix}" for suffix in suffixes}
-        return {suffix: path.stat().st_size for suffix, path in paths.items() if path.exists()}
+    def _remove(self, name: str, record: Record) -> None:
+        if self.job.summary:
+            (self.path / self.job.summary).unlink(missing_ok=True)
+        for output in record.outputs:
+            (self.path / output).unlink(missing_ok=True)
+        self.record_path(name).unlink(missing_ok=True)
 
-    def sweep(self, names: set[str]) -> None:
-        """Remove the temporary files that a killed process left of these slides, and records of nothing."""
-        if not self._outputs():
-            shutil.rmtree(self._model.parent, ignore_errors=True)
-        for path in self.path.glob(".*.partial"):
-            if path.name[1:].rsplit(".", 3)[0] in names:
-                path.unlink(missing_ok=True)
+    def summarise(self) -> None:
+        """Write the job's table of counts from the records, so that it holds other jobs' slides too."""
+        if self.job.summary is None:
+            return
+        with folder_lock(self.path):
+            records = self.records()
+            names = sorted(records, key=lambda name: (records[name].run, natural_order(Path(name))))
+            if rows := [{"image": name} | records[name].counts for name in names if records[name].counts]:
+                write_csv(pd.DataFrame(rows).round(4), self.workspace / self.job.summary)
+                (self.workspace / self.job.summary).replace(self.path / self.job.summary)
 
+    def begun_path(self, name: str) -> Path:
+        """A file that exists while a slide is at work, and so outlives a process that the slide kills."""
+        return self.path / RECORDS / self.job.command / f"{name}.begun"
 
-def _is_same(first: dict[str, Any], second: dict[str, Any]) -> bool:
-    if first["key"] != second["key"] or np.shape(first["probe"]) != np.shape(second["probe"]):
-        return False
-    return np.allclose(first["probe"], second["probe"], rtol=1e-4, atol=1e-4)
-
-
-def _read(path: Path) -> Any:
-    return json.loads(path.read_text()) if path.exists() else None
-
-
-def _write(path: Path, content: dict[str, Any]) -> None:
-    with atomic_write(path) as temporary:
-        temporary.write_text(json.dumps(content))
+    def sweep(self) -> None:
+        """Remove what interrupted writes of our outputs left beside them."""
+        if partial := list(self.path.glob(".*.????????.partial")):
+            ours = {output for record in self.records().values() for output in record.outputs}
+            for path in partial:
+                if path.name[1:].rsplit(".", 2)[0] in ours:
+                    path.unlink(missing_ok=True)

@@ -1,101 +1,120 @@
 """Doing one job for each slide, here or on a Dask cluster."""
 
+import tempfile
+import time
 import warnings
-from collections.abc import Callable, Iterator
-from contextlib import nullcontext
-from dataclasses import dataclass
+from contextlib import closing
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import pandas as pd
 
-from .._extras import require
 from .._progress import counting
 from ..files.errors import SlideFailed
 from ..files.fingerprint import fingerprint
-from ..files.pairing import Pair
-from ..table import read_with_notes
+from ._claim import claim
+from ._dask import map_on_dask
 from ._folder import OutputFolder
+from ._job import Job
+from ._migration import still_holds
+from ._records import Record
+from ._slides import Slide
+
+SUMMARY_SHARE = 0.1  # of a run's time, at most, goes to keeping its table of counts up to date
 
 
 class Outcome(NamedTuple):
     image: str
     status: str
-    nuclei: int = 0
+    counts: dict[str, float]
     error: str | None = None
     notes: tuple[str, ...] = ()
 
 
-@dataclass(frozen=True)
-class Job:
-    """`write` takes a slide's table and a path for each of `suffixes`."""
-
-    write: Callable[..., None]
-    suffixes: list[str]
-    folder: OutputFolder
-    mpp: float | None
-    kind: str | None
-    needs_mpp: bool
-
-    def __call__(self, pair: Pair) -> Outcome:
-        try:
-            inputs = [fingerprint(pair.image), fingerprint(pair.segmentation), self.mpp, self.kind]
-            if (n_nuclei := self.folder.finished(pair.name, inputs, self.suffixes)) is not None:
-                return Outcome(pair.name, "skipped", n_nuclei)
-            self.folder.begin(pair.name)
-            nuclei, notes = read_with_notes(pair, self.mpp, self.kind)
-            if self.needs_mpp and any(source.mpp is None for source in nuclei["nucleus"].array.sources):
-                raise ValueError(f"{pair.image} states no pixel size but other slides do; encode it with mpp given")
-            try:
-                self.write(nuclei, *(Path(self.folder.path, pair.name + suffix) for suffix in self.suffixes))
-                self.folder.finish(pair.name, inputs, self.suffixes, len(nuclei))
-            except BaseException:
-                self.folder.begin(pair.name)
-                raise
-            return Outcome(pair.name, "written", len(nuclei), notes=tuple(notes))
-        except Exception as error:
-            return _failure(pair, error)
-
-
-def _failure(pair: Pair, error: BaseException) -> Outcome:
-    return Outcome(pair.name, "failed", error=" ".join(str(error).split()) or type(error).__name__)
-
-
-def run(job: Job, pairs: list[Pair], scheduler: Any, verbose: bool) -> pd.DataFrame:
+def run(
+    job: Job, slides: list[Slide], out: str | Path, *, overwrite: bool, scheduler: Any, verbose: bool
+) -> pd.DataFrame:
     """Warn of each failure as it comes, and return what became of each slide."""
-    pairs = [Pair(name, image.absolute(), segmentation.absolute()) for name, image, segmentation in pairs]
     outcomes = {}
-    with counting(len(pairs), "slides", verbose and len(pairs) > 1, "slides") as bar:
-        for outcome in map(job, pairs) if scheduler is None else _on_dask(job, pairs, scheduler):
-            for note in outcome.notes:
-                warnings.warn(note, stacklevel=3)
-            if outcome.error:
-                warnings.warn(f"{outcome.image} failed: {outcome.error}", SlideFailed, stacklevel=3)
-            outcomes[outcome.image] = outcome
-            bar.update()
-    job.folder.sweep(set(outcomes))
-    return pd.DataFrame([outcomes[pair.name] for pair in pairs]).drop(columns="notes").set_index("image")
+    with (
+        claim(out, job, slides, overwrite=overwrite) as folder,
+        counting(len(slides), "slides", verbose and len(slides) > 1, "slides") as bar,
+    ):
+        # One that an earlier run died on goes last, so that it cannot keep the others from their turn.
+        queue = sorted(slides, key=lambda slide: folder.begun_path(slide.name).exists())
+        if scheduler is None:
+            results = (_attempt(folder, slide) for slide in queue)
+        else:
+            results = map_on_dask(_attempt, folder, queue, scheduler, partial(_failure, job))
+        summary_due = 0.0
+        try:
+            with closing(results):
+                for outcome in results:
+                    outcomes[outcome.image] = outcome
+                    _report(job, outcome)
+                    bar.update()
+                    if (now := time.monotonic()) >= summary_due:
+                        folder.summarise()
+                        summary_due = now + (time.monotonic() - now) / SUMMARY_SHARE
+        finally:
+            folder.summarise()
+        folder.sweep()
+    rows = [outcomes[slide.name] for slide in slides]
+    table = [{"image": row.image, "status": row.status, **row.counts, "error": row.error} for row in rows]
+    return pd.DataFrame(table).set_index("image")
 
 
-def _on_dask(job: Job, pairs: list[Pair], scheduler: Any) -> Iterator[Outcome]:
-    """Dask runs a lost task again, which is safe: a slide's files are replaced whole, by the same content."""
-    distributed = require("distributed", "dask")
-    is_client = isinstance(scheduler, distributed.Client)
-    with nullcontext(scheduler) if is_client else distributed.Client(scheduler, set_as_default=False) as client:
-        # A task rather than scattered data, so that the scheduler can hand it out again if its worker dies.
-        shared = client.submit(partial(_same, job), pure=False)
-        futures = {client.submit(partial(_apply, pair=pair), shared, pure=False): pair for pair in pairs}
-        for future in distributed.as_completed(futures, loop=client.loop):
-            try:
-                yield future.result()
-            except Exception as error:  # such as a slide that kills every worker that takes it
-                yield _failure(futures[future], error)
+def _report(job: Job, outcome: Outcome) -> None:
+    for note in outcome.notes:
+        warnings.warn(note, stacklevel=4)
+    if outcome.error:
+        effect = f" ({outcome.image} is left out of {job.summary})" if job.summary else ""
+        warnings.warn(f"{outcome.image} failed: {outcome.error}{effect}", SlideFailed, stacklevel=4)
 
 
-def _same(job: Job) -> Job:
-    return job
+def _attempt(folder: OutputFolder, slide: Slide) -> Outcome:
+    try:
+        return _complete(folder, slide)
+    except Exception as error:
+        failure = _failure(folder.job, slide, error)
+        return failure._replace(error=str(failure.error).replace(str(folder.workspace), str(folder.path)))
 
 
-def _apply(job: Job, pair: Pair) -> Outcome:
-    return job(pair)
+def _failure(job: Job, slide: Slide, error: BaseException) -> Outcome:
+    message = " ".join(str(error).split()) or type(error).__name__
+    return Outcome(slide.name, "failed", dict.fromkeys(job.counts, 0), message)
+
+
+def _complete(folder: OutputFolder, slide: Slide) -> Outcome:
+    job, files = folder.job, slide.fingerprints()
+    record = folder.current(slide.name, files)
+    if record and record.model.key != job.model.key:
+        record = None
+    if record and not record.unchecked and record.settings == slide.settings and folder.is_whole(record):
+        # Dask repeats a task whose worker died before its answer was fetched.
+        return Outcome(slide.name, "written" if record.run == folder.run else "skipped", record.counts)
+
+    begun = folder.begun_path(slide.name)
+    begun.parent.mkdir(exist_ok=True)
+    begun.touch()
+    try:
+        table, notes = job.read(slide)
+        new = Record(job.model, {}, files, slide.settings, job.count(table), folder.run, str(slide.image))
+        if record and record.unchecked and still_holds(job, slide, table, folder.path):
+            replace(new, outputs=_marks(folder.path, job.outputs(slide.name)), run="").write(
+                folder.record_path(slide.name)
+            )
+            return Outcome(slide.name, "skipped", new.counts)
+        with tempfile.TemporaryDirectory(dir=folder.workspace) as name:
+            staged = Path(name)
+            job.write(slide, table, *(staged / output for output in job.outputs(slide.name)))
+            folder.commit(slide.name, replace(new, outputs=_marks(staged, job.outputs(slide.name))), staged)
+        return Outcome(slide.name, "written", new.counts, notes=tuple(notes))
+    finally:
+        begun.unlink(missing_ok=True)
+
+
+def _marks(folder: Path, outputs: list[str]) -> dict[str, str]:
+    return {output: fingerprint(folder / output) for output in outputs}

@@ -5,4 +5,6 @@ from ._scores import affordable_k as affordable_k
 from ._scores import linear_probe as linear_probe
 from ._search import EncoderSearch as EncoderSearch
 from ._settings import set_everywhere as set_everywhere
+from ._slide_effect import slide_effect as slide_effect
 from ._stepwise import StepwiseSelector as StepwiseSelector
+from ._study import sqlite_path as sqlite_path

@@ -14,13 +14,20 @@ from sklearn.metrics import f1_score, recall_score
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.utils import check_scalar
 
-from .._digest import digest
 from .._labels import encode_labels
 from .._progress import counting
 from ..files.atomic import atomic_write
+from ..files.outputs import check_folder
 from ..table import as_nuclei
+from ._keys import describe_data, result_key
 from ._scores import affordable_k, linear_probe
-from ._settings import by_name, describe, describe_data, set_everywhere, values_of
+from ._settings import by_name, set_everywhere, values_of, with_params
+
+COLUMNS = (
+    *(f"{probe}_{score}" for probe in ("linear", "knn") for score in ("accuracy", "balanced_accuracy", "macro_f1")),
+    "fit_seconds",
+    "transform_seconds",
+)
 
 
 def evaluate(
@@ -40,6 +47,7 @@ def evaluate(
     Parameters
     ----------
     encoders : mapping from name to encoder, list, or one encoder
+        One that is wrapped in a `FrozenEstimator` keeps its fit.
     train, test : DataFrame
         Nuclei tables of different images. Rows of `train` without a label still train the encoders.
     repeats : int, default=1
@@ -68,10 +76,8 @@ def evaluate(
     train_codes, test_codes = codes[: len(train)], codes[len(train) :]
     if shared := set(as_nuclei(train).sources) & set(as_nuclei(test).sources):
         warnings.warn(f"image {shared.pop().name!r} is in both train and test, so scores will read high", stacklevel=2)
-    data = describe_data(as_nuclei(train), train_codes), describe_data(as_nuclei(test), test_codes)
     k = affordable_k(int((train_codes >= 0).sum()))
-    if checkpoint is not None:
-        Path(checkpoint).mkdir(parents=True, exist_ok=True)
+    kept = None if checkpoint is None else _Checkpoint(checkpoint, train, test, y)
 
     runs: list[dict[str, Any]] = []
     errors = []
@@ -81,11 +87,9 @@ def evaluate(
             encoder = _reseeded(clone(named[name]), repeat)
             if not verbose:
                 set_everywhere(encoder, "verbose", False)
-            record = checkpoint and Path(checkpoint, f"{digest(data, describe(encoder), repeat)}.json")
+            record = kept.path_for(name, encoder, repeat) if kept else None
             try:
-                if record and record.exists():
-                    scores = json.loads(record.read_text())
-                else:
+                if (scores := _recorded(record)) is None:
                     scores = _run(encoder, train, train[y], train_codes, test, test_codes, k)
                     if record:
                         with atomic_write(record) as temporary:
@@ -107,10 +111,34 @@ def evaluate(
     return table.reindex(pd.Index(list(named), name="encoder")).fillna({"runs": 0}).astype({"runs": int})
 
 
+class _Checkpoint:
+    """A folder with a file of scores for each finished run on these data."""
+
+    def __init__(self, folder: str | Path, train: pd.DataFrame, test: pd.DataFrame, y: str) -> None:
+        self._folder = check_folder(folder, "checkpoint")
+        self._folder.mkdir(parents=True, exist_ok=True)
+        self._data = describe_data(train, train[y]) + describe_data(test, test[y])
+
+    def path_for(self, name: str, encoder: Any, repeat: int) -> Path | None:
+        key = result_key(self._data, [encoder, repeat], f"encoder {name!r}")
+        return None if key is None else self._folder / f"{key}.json"
+
+
+def _recorded(path: Path | None) -> dict[str, float] | None:
+    """A run whose file is missing or damaged is done again."""
+    if path is None:
+        return None
+    try:
+        scores = json.loads(path.read_bytes())
+        return {name: float(scores[name]) for name in COLUMNS}
+    except (FileNotFoundError, ValueError, KeyError, TypeError):
+        return None
+
+
 def _reseeded(encoder: Any, repeat: int) -> Any:
-    seeds = values_of(encoder, "random_state")
-    return encoder.set_params(
-        **{key: (seed or 0) + repeat for key, seed in seeds.items() if seed is None or isinstance(seed, Integral)}
+    seeds = values_of(encoder, "random_state").items()
+    return with_params(
+        encoder, {key: (seed or 0) + repeat for key, seed in seeds if seed is None or isinstance(seed, Integral)}
     )
 
 
@@ -118,7 +146,7 @@ def _run(
     encoder: Any, train: Any, labels: pd.Series, codes: np.ndarray, test: Any, truth: np.ndarray, k: int
 ) -> dict[str, float]:
     known, started = codes >= 0, time.monotonic()
-    if known.all():
+    if known.all() and hasattr(encoder, "fit_transform"):
         features = encoder.fit_transform(train, labels)
     else:
         features = encoder.fit(train, labels).transform(train[known])

@@ -21,8 +21,8 @@ def paper_encoders(*, max_epochs: int = 100, batch_size: int = 128, max_time: fl
     encoders: dict[str, Any] = {
         # As a DataFrame, the features tell the selector which image each row is from.
         "Manual": make_pipeline(ManualEncoder().set_output(transform="pandas"), StepwiseSelector()),
-        "Pretrained": PretrainedEncoder(mode="sample", n_components=None, inject_size=False),
-        "Pretrained + size": PretrainedEncoder(mode="sample", n_components=None, inject_size=True),
+        "Pretrained": PretrainedEncoder("resnet50", mode="sample", n_components=None, inject_size=False),
+        "Pretrained + size": PretrainedEncoder("resnet50", mode="sample", n_components=None, inject_size=True),
     }
     shared: dict[str, Any] = {"recipe": "paper", "depth": (3, 4, 3), "width": 32, "context": False, "max_samples": None}
     shared |= {"max_epochs": max_epochs, "max_time": max_time, "weight_decay": 1e-4}
@@ -34,6 +34,6 @@ def paper_encoders(*, max_epochs: int = 100, batch_size: int = 128, max_time: fl
     for family, (kind, own) in families.items():
         for sdcl in (False, True):
             for inject_size in (False, True):
-                name = family + " + SD-CL" * sdcl + " + size" * inject_size
+                name = family + (" + SD-CL" if sdcl else "") + (" + size" if inject_size else "")
                 encoders[name] = kind(sdcl=sdcl, inject_size=inject_size, **shared, **own)
     return encoders

@@ -1,8 +1,8 @@
 """Choosing an encoder and its settings with Optuna."""
 
 import time
+import uuid
 from collections.abc import Mapping
-from datetime import datetime
 from numbers import Integral, Real
 from pathlib import Path
 from typing import Any, Self
@@ -16,16 +16,16 @@ from sklearn.model_selection import check_cv
 from sklearn.utils import Tags, check_scalar
 from sklearn.utils.validation import check_is_fitted
 
-from .._digest import digest
 from .._labels import encode_labels
 from .._progress import counting
 from .._random import generator
-from ..table import as_nuclei
+from ..table import as_nuclei, match_rows
 from ._folds import ImageKFold
+from ._keys import describe_data, result_key
 from ._scores import affordable_k
-from ._settings import by_name, describe, describe_data, limit_time, values_of
+from ._settings import by_name, fit_in_time, limit_time, values_of, with_params
 from ._spaces import check_space, chosen, default_space, suggest
-from ._study import best_trial, is_finished, open_study, quiet
+from ._study import best_trial, counted_trials, is_finished, open_study, quiet
 from ._trials import Validator
 
 
@@ -33,6 +33,11 @@ def _fair_seconds(trials: list[optuna.trial.FrozenTrial], names: list[str]) -> f
     """What a drawn trial needs to train as long as its encoder did as given. With less it would only be pruned."""
     given = [t for t in trials if t.user_attrs.get("as_given") and t.user_attrs["encoder"] in names]
     return min((t.user_attrs["needs"] for t in given if "needs" in t.user_attrs), default=0)
+
+
+def _configured(encoder: Any, settings: dict[str, Any]) -> Any:
+    """A copy with these settings, which are copied too: one may be an estimator of the user's."""
+    return with_params(clone(encoder), clone(settings, safe=False))
 
 
 class EncoderSearch(TransformerMixin, BaseEstimator):
@@ -48,7 +53,8 @@ class EncoderSearch(TransformerMixin, BaseEstimator):
         The number of finished trials at which the study ends, counting those already in `storage`.
     timeout : float, optional
         Seconds for the whole `fit`, the refit included. Trainings are shortened to fit, and no setting is drawn once
-        it could not train as long as the given one did. A fold of `PretrainedEncoder` always runs to its end.
+        it could not train as long as the given one did. A fold of `PretrainedEncoder` always runs to its end,
+        and a training gets the least that it needs, so a very short timeout is overrun.
     cv : int, splitter or iterable of splits, default=3
         A number means `ImageKFold`.
     scoring : str or callable, default="accuracy"
@@ -96,16 +102,15 @@ class EncoderSearch(TransformerMixin, BaseEstimator):
         self.random_state = random_state
         self.verbose = verbose
 
-    def fit(self, X: Any, y: Any) -> Self:
-        """Search and refit. Rows whose `y` is missing train the encoders, but are never scored."""
-        validator = self._validator(X, y)
+    def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
+        """Search and refit. Rows whose `y` is missing train the encoders, but are never scored.
+
+        `groups`, such as each row's patient, go to `cv`. A `y` or `groups` with an index is matched by it.
+        """
+        validator = self._validator(X, match_rows(X, y, "y"), match_rows(X, groups, "groups"))
         encoders, spaces = self._candidates()
-        name = "in-memory"
-        if self.storage is not None:  # the search's own seed is no part of it, so that processes may differ in that
-            data = describe_data(as_nuclei(validator.X), encode_labels(y, len(X), "EncoderSearch")[0])
-            name = digest(data, describe([by_name(self.encoders), repr(spaces), validator.splits, self.scoring]))
         with quiet():
-            study = open_study(self.storage, f"nuclei-features-{name[:16]}")
+            study = open_study(self.storage, self._study_name(validator, spaces))
             errors = self._optimize(study, validator, encoders, spaces)
         if (best := best_trial(study)) is None:
             reasons = [trial.user_attrs["error"] for trial in study.trials if "error" in trial.user_attrs]
@@ -115,11 +120,12 @@ class EncoderSearch(TransformerMixin, BaseEstimator):
             name = trial.user_attrs.get("encoder", "")
             return chosen(trial.params, name, spaces.get(name, {}))
 
-        encoder = clone(encoders[best.user_attrs["encoder"]]).set_params(**settings(best))
-        encoder.set_params(**best.user_attrs["max_time"])
+        encoder = _configured(encoders[best.user_attrs["encoder"]], settings(best))
+        ceilings = values_of(encoder, "max_time")
+        with_params(encoder, best.user_attrs["max_time"])
         if self.timeout is not None:
             limit_time(encoder, max(validator.seconds_left(), best.user_attrs["fit_seconds"]))
-        self.best_encoder_ = encoder.fit(validator.X, validator.y)
+        self.best_encoder_ = fit_in_time(encoder, ceilings, validator.X, validator.y)
         self.best_score_, self.best_params_, self.study_ = best.value, settings(best), study
         self.results_ = pd.DataFrame(
             {
@@ -134,7 +140,16 @@ class EncoderSearch(TransformerMixin, BaseEstimator):
         ).rename_axis("trial")
         return self
 
-    def _validator(self, X: Any, y: Any) -> Validator:
+    def _study_name(self, validator: Validator, spaces: dict[str, Any]) -> str:
+        """The search's own seed is no part of it, so that processes may differ in that."""
+        key = None
+        if self.storage is not None:
+            unfitted = {name: clone(encoder) for name, encoder in by_name(self.encoders).items()}
+            settings = [unfitted, spaces, validator.splits, self.scoring]
+            key = result_key(describe_data(validator.X, validator.y), settings, "the search")
+        return f"nuclei-features-{key or uuid.uuid4().hex}"
+
+    def _validator(self, X: Any, y: Any, groups: Any) -> Validator:
         if self.n_trials is None and self.timeout is None:
             raise ValueError("n_trials and timeout are both None, so the search would never end; set one")
         if self.n_trials is not None:
@@ -148,7 +163,9 @@ class EncoderSearch(TransformerMixin, BaseEstimator):
         codes = encode_labels(y, len(X), "EncoderSearch")[0]
         y, known = np.asarray(y).ravel() if (codes >= 0).all() else np.asarray(y, object).ravel(), codes >= 0
         cv = ImageKFold(int(self.cv)) if isinstance(self.cv, Integral) else check_cv(self.cv)
-        splits = [(np.asarray(a), np.asarray(b)) for a, b in cv.split(X, y if isinstance(cv, ImageKFold) else codes)]
+        groups = None if groups is None else np.asarray(groups)
+        folds = cv.split(X, y if isinstance(cv, ImageKFold) else codes, groups)
+        splits = [(np.asarray(train), np.asarray(validation)) for train, validation in folds]
         if not all(known[train].any() and known[validation].any() for train, validation in splits):
             raise ValueError("a side of one of cv's splits has no labelled row; pass a number of folds as cv")
         k = affordable_k(min(int(known[train].sum()) for train, _ in splits))
@@ -171,23 +188,22 @@ class EncoderSearch(TransformerMixin, BaseEstimator):
     ) -> list[Exception]:
         """Run trials until there are enough or the time is up. Return the errors of those that failed."""
         errors: list[Exception] = []
-        began, seed = datetime.now(), generator(self.random_state).integers(2**31)
+        first, seed = len(study.get_trials(deepcopy=False)), generator(self.random_state).integers(2**31)
         tunable = [name for name, space in spaces.items() if space]
         with counting(self.n_trials, "EncoderSearch", self.verbose, "trials", delay=0) as bar:
             while True:
-                trials, best = study.get_trials(deepcopy=False), best_trial(study)
-                # An unfinished trial from before this fit may have been killed, so it does not count.
-                counted = [t for t in trials if is_finished(t) or (t.datetime_start or began) > began]
+                counted, best = counted_trials(study, first), best_trial(study)
                 tried = {t.user_attrs.get("encoder") for t in counted if t.user_attrs.get("as_given")}
                 untried = [name for name in encoders if name not in tried]
                 seconds = validator.seconds_left() - (validator.refit_seconds(best) if best else 0)
                 bar.update(len(counted) - bar.n)
-                needed = 0.05 * (self.timeout or 0) if untried else _fair_seconds(trials, tunable)
+                needed = 0.05 * (self.timeout or 0) if untried else _fair_seconds(counted, tunable)
                 is_spent = seconds <= needed and (best or not untried)
                 if is_spent or len(counted) >= (self.n_trials or np.inf) or not (untried or tunable):
                     if best or all(map(is_finished, counted)):
                         return errors
-                    began = datetime.now()  # other processes hold the only trials, and might never finish them
+                    # Other processes hold the only trials, and might never finish them.
+                    first = counted[-1].number + 1
                     continue
                 trial = study.ask()
                 # Seeded by the trial, so that processes which share a seed still try different settings.
@@ -198,7 +214,7 @@ class EncoderSearch(TransformerMixin, BaseEstimator):
                 try:
                     if not untried:
                         suggest(trial, name, spaces[name])
-                    encoder = clone(encoders[name]).set_params(**chosen(trial.params, name, spaces[name]))
+                    encoder = _configured(encoders[name], chosen(trial.params, name, spaces[name]))
                     rivals = sum(bool(values_of(encoders[other], "max_time")) for other in untried)
                     score = validator.run(trial, encoder, seconds / max(rivals, 1), may_stop=not untried)
                 except optuna.TrialPruned:

@@ -1,19 +1,13 @@
 """Handling encoders that may be nested in others or in pipelines."""
 
-import inspect
+import re
 from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
-import joblib
 import numpy as np
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, clone
 from sklearn.frozen import FrozenEstimator
-
-from .._digest import digest
-from ..table import NucleiArray
-
-NO_EFFECT = ("verbose", "n_jobs", "device")
 
 
 def by_name(encoders: Any) -> dict[str, Any]:
@@ -48,32 +42,33 @@ def values_of(estimator: Any, name: str) -> dict[str, Any]:
     return {prefix + name: params[name] for prefix, params in own.items() if name in params}
 
 
+def with_params(estimator: Any, params: Mapping[str, Any]) -> Any:
+    """As `set_params`, which a `FrozenEstimator` does not answer with itself."""
+    estimator.set_params(**params)
+    return estimator
+
+
 def set_everywhere(estimator: Any, name: str, value: Any) -> Any:
-    return estimator.set_params(**dict.fromkeys(values_of(estimator, name), value))
+    return with_params(estimator, dict.fromkeys(values_of(estimator, name), value))
 
 
 def limit_time(estimator: Any, seconds: float) -> Any:
     """Share `seconds` among the parts that train, unless their own `max_time` is shorter."""
     limits = values_of(estimator, "max_time")
-    return estimator.set_params(**{key: min(own or np.inf, seconds / len(limits)) for key, own in limits.items()})
+    return with_params(estimator, {key: min(own or np.inf, seconds / len(limits)) for key, own in limits.items()})
 
 
-def describe(value: Any) -> Any:
-    """Settings as plain values, equal from one process to the next."""
-    if isinstance(value, FrozenEstimator):
-        return "frozen", describe(vars(value.estimator))
-    if isinstance(value, BaseEstimator):
-        return type(value).__name__, describe(value.get_params(deep=False))
-    if hasattr(value, "state_dict"):
-        return [digest(tensor.cpu().numpy()) for tensor in value.state_dict().values()]
-    if inspect.isfunction(value):  # a lambda cannot be pickled, and so not hashed
-        return value.__module__, value.__qualname__, value.__code__.co_code
-    if isinstance(value, Mapping):
-        return [(key, describe(item)) for key, item in value.items() if key not in NO_EFFECT]
-    if isinstance(value, list | tuple):
-        return [describe(item) for item in value]
-    return repr(value) if value is None or isinstance(value, str | int | float) else joblib.hash(value)
+def fit_in_time(encoder: Any, ceilings: Mapping[str, float | None], *data: Any, **params: Any) -> Any:
+    """A fitted clone. While the times that we allowed are too short to train at all, the encoder's own are doubled.
 
-
-def describe_data(nuclei: NucleiArray, labels: np.ndarray) -> str:
-    return digest(*(digest(s.key, rows, nuclei.positions[rows]) for s, rows in nuclei.by_source()), labels)
+    `ceilings` are the user's values of `max_time`, which are never exceeded.
+    """
+    while True:
+        try:
+            return clone(encoder).fit(*data, **params)
+        except ValueError as error:
+            limits = {key: own for key, own in values_of(encoder, "max_time").items() if own}
+            longer = {key: min(2 * own, ceilings.get(key) or np.inf) for key, own in limits.items()}
+            if longer == limits or not re.match("max_time (ran out|left)", str(error)):
+                raise
+            with_params(encoder, longer)

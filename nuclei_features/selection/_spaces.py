@@ -33,7 +33,7 @@ def suggest(trial: optuna.Trial, name: str, space: Mapping[str, Any]) -> None:
         elif isinstance(values, IntDistribution):
             trial.suggest_int(key, values.low, values.high, step=values.step, log=values.log)
         else:
-            trial.suggest_categorical(key, [_storable(choice) for choice in _choices(values)])
+            trial.suggest_categorical(key, list(_by_label(values)))
 
 
 def chosen(params: Mapping[str, Any], name: str, space: Mapping[str, Any]) -> dict[str, Any]:
@@ -41,16 +41,22 @@ def chosen(params: Mapping[str, Any], name: str, space: Mapping[str, Any]) -> di
     settings = {}
     for parameter, values in space.items():
         if (key := f"{name}__{parameter}") in params:
-            originals = {_storable(choice): choice for choice in _choices(values)}
-            settings[parameter] = originals.get(params[key], params[key])
+            settings[parameter] = _by_label(values).get(params[key], params[key])
     return settings
 
 
-def _choices(values: Any) -> Any:
+def _by_label(values: Any) -> dict[Any, Any]:
+    """The choices, by what Optuna stores of each. A `repr` may be shared, or differ between processes."""
     if isinstance(values, BaseDistribution):
-        return values.choices if isinstance(values, CategoricalDistribution) else ()
-    return values
+        values = values.choices if isinstance(values, CategoricalDistribution) else ()
+    return {choice if _is_plain(choice) else _label(choice, i): choice for i, choice in enumerate(values)}
 
 
-def _storable(choice: Any) -> Any:
-    return choice if choice is None or isinstance(choice, bool | int | float | str) else repr(choice)
+def _is_plain(choice: Any) -> bool:
+    return choice is None or isinstance(choice, bool | int | float | str)
+
+
+def _label(choice: Any, position: int) -> str:
+    if isinstance(choice, tuple | list) and all(map(_is_plain, choice)):
+        return repr(choice)
+    return f"{type(choice).__name__} {position}"

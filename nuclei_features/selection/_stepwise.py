@@ -1,7 +1,7 @@
 """Stepwise feature selection."""
 
 from numbers import Integral, Real
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -13,25 +13,20 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .._labels import encode_labels
 from .._saving import SaveMixin
-from ._softmax import TOLERANCE, Fit, SoftmaxFold
+from ..table import match_rows
+from ._folds import ImageKFold, group_codes
+from ._softmax import SoftmaxFold
+from ._walks import backward, fit_columns, forward
 
 METHODS = ("forward", "backward", "union", "intersection")
-SHORTLIST = 4
-
-
-class _Model(NamedTuple):
-    columns: list[int]
-    fits: list[Fit]
-
-    @property
-    def loss(self) -> float:
-        return float(np.mean([fit.loss for fit in self.fits]))
+MAX_WEIGHTS = 5000  # their Hessian then takes 200 MB
 
 
 class StepwiseSelector(SaveMixin, SelectorMixin, BaseEstimator):
     """Select numeric features by the validation log loss of a softmax classifier.
 
-    At each step, one Newton step ranks every candidate, and the best four are fitted in full.
+    At each step, one Newton step ranks every candidate, and the best four are fitted in full. A model of over
+    70 columns gains or loses up to a fifth of them in a step.
 
     Parameters
     ----------
@@ -43,6 +38,7 @@ class StepwiseSelector(SaveMixin, SelectorMixin, BaseEstimator):
         A number of folds splits by `groups`; without those by the `image` level of X's index; and without that
         into runs of consecutive rows, which keeps an image's rows together.
     slack : float, default=0.05
+        In units of the log loss.
 
     Attributes
     ----------
@@ -62,28 +58,31 @@ class StepwiseSelector(SaveMixin, SelectorMixin, BaseEstimator):
         self.slack = slack
 
     def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
-        """Select columns of `X`. Rows whose `y` is missing are skipped."""
+        """Select columns of `X`. Rows whose `y` is missing are skipped. What has an index is matched by it."""
         if self.method not in ("best", *METHODS):
             raise ValueError(f"method is {self.method!r}, but must be 'best' or one of {METHODS}")
         check_scalar(self.slack, "slack", Real, min_val=0)
-        takes_groups = not isinstance(self.cv, KFold | StratifiedKFold)  # those two warn of any
-        if groups is None and takes_groups and isinstance(X, pd.DataFrame) and "image" in X.index.names:
-            groups = X.index.get_level_values("image")
-        X = validate_data(self, X, dtype=np.float64)
+        y, groups = match_rows(X, y, "y"), match_rows(X, groups, "groups")
+        table, X = X, validate_data(self, X, dtype=np.float64)
         check_consistent_length(X, groups)
-        codes, _ = encode_labels(y, len(X), type(self).__name__)
-        splits = self._splits(X, codes, None if groups is None else np.asarray(groups))
+        codes, classes = encode_labels(y, len(X), type(self).__name__)
+        if self.method != "forward" and X.shape[1] > (limit := MAX_WEIGHTS // (len(classes) - 1)):
+            raise ValueError(
+                f"X has {X.shape[1]} columns, but with {len(classes)} classes method={self.method!r} takes at most "
+                f"{limit}; use method='forward', or reduce the columns first"
+            )
+        splits = self._splits(table if isinstance(table, pd.DataFrame) else X, codes, groups)
         folds = [SoftmaxFold(X, codes, train, validation) for train, validation in splits]
 
         models = {}
         if self.method != "backward":
-            models["forward"] = _forward(folds, X.shape[1])
+            models["forward"] = forward(folds, X.shape[1])
         if self.method != "forward":
-            models["backward"] = _backward(folds, X.shape[1], self.slack)
+            models["backward"] = backward(folds, X.shape[1], self.slack)
         if len(models) == 2:
             first, second = (set(model.columns) for model in models.values())
-            models["union"] = _fit(folds, sorted(first | second))
-            models["intersection"] = _fit(folds, sorted(first & second))
+            models["union"] = fit_columns(folds, sorted(first | second))
+            models["intersection"] = fit_columns(folds, sorted(first & second))
         self.supports_ = {name: np.isin(np.arange(X.shape[1]), model.columns) for name, model in models.items()}
         self.losses_ = {name: model.loss for name, model in models.items()}
         best = min((name for name in models if models[name].columns), key=self.losses_.__getitem__)
@@ -91,20 +90,27 @@ class StepwiseSelector(SaveMixin, SelectorMixin, BaseEstimator):
         self.support_ = self.supports_[self.method_]
         return self
 
-    def _splits(self, X: np.ndarray, codes: np.ndarray, groups: Any) -> list[tuple[np.ndarray, np.ndarray]]:
+    def _splits(self, X: Any, codes: np.ndarray, groups: Any) -> list[tuple[np.ndarray, np.ndarray]]:
         known = np.flatnonzero(codes >= 0)
-        y, groups = codes[known], None if groups is None else groups[known]
+        if not isinstance(self.cv, Integral) and not hasattr(self.cv, "split"):
+            return [(np.intersect1d(a, known), np.intersect1d(b, known)) for a, b in self.cv]
+        X, y = X.take(known, axis=0), codes[known]
+        if groups is not None:
+            groups = np.asarray(groups)[known]
+            if group_codes(groups, "groups").max() == 0:
+                raise ValueError("groups has one value among the labelled rows, so no fold can hold a group out")
+        elif not isinstance(self.cv, KFold | StratifiedKFold | ImageKFold):  # two warn of any, and one finds its own
+            has_images = isinstance(X, pd.DataFrame) and "image" in X.index.names
+            groups = X.index.get_level_values("image") if has_images else None
         if hasattr(self.cv, "split"):
             splitter = self.cv
-        elif not isinstance(self.cv, Integral):
-            return [(np.intersect1d(a, known), np.intersect1d(b, known)) for a, b in self.cv]
         elif groups is not None and (n_groups := len(pd.unique(groups))) > 1:
             splitter = GroupKFold(min(int(self.cv), n_groups))
         else:
             splitter, groups = KFold(self.cv), None
             if any(len(set(y[train])) < len(set(y)) for train, _ in splitter.split(y)):  # sorted by class
                 splitter = StratifiedKFold(self.cv)
-        return [(known[a], known[b]) for a, b in splitter.split(X[known], y, groups)]
+        return [(known[a], known[b]) for a, b in splitter.split(X, y, groups)]
 
     def _get_support_mask(self) -> np.ndarray:
         check_is_fitted(self)
@@ -115,39 +121,3 @@ class StepwiseSelector(SaveMixin, SelectorMixin, BaseEstimator):
         tags.target_tags.required = True
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
-
-
-def _fit(folds: list[SoftmaxFold], columns: list[int]) -> _Model:
-    return _Model(columns, [fold.fit(columns) for fold in folds])
-
-
-def _best_change(folds: list[SoftmaxFold], model: _Model, candidates: list[int]) -> _Model:
-    """The best model that differs from this one by one of the candidates."""
-    by_fold = [fold.guess(model.columns, fit, candidates) for fold, fit in zip(folds, model.fits, strict=True)]
-    guesses = [
-        _Model(sorted({*model.columns} ^ {column}), list(fits))
-        for column, *fits in zip(candidates, *by_fold, strict=True)
-    ]
-    refined = (
-        _Model(columns, [fold.fit(columns, fit.weights) for fold, fit in zip(folds, fits, strict=True)])
-        for columns, fits in sorted(guesses, key=lambda guess: guess.loss)[:SHORTLIST]
-    )
-    return min(refined, key=lambda candidate: candidate.loss)
-
-
-def _forward(folds: list[SoftmaxFold], n_features: int) -> _Model:
-    model = _fit(folds, [])
-    while rest := sorted(set(range(n_features)) - set(model.columns)):
-        larger = _best_change(folds, model, rest)
-        if larger.loss >= model.loss - TOLERANCE and model.columns:
-            break
-        model = larger
-    return model
-
-
-def _backward(folds: list[SoftmaxFold], n_features: int, slack: float) -> _Model:
-    model = _fit(folds, list(range(n_features)))
-    limit = model.loss + slack
-    while len(model.columns) > 1 and (smaller := _best_change(folds, model, model.columns)).loss <= limit:
-        model = smaller
-    return model

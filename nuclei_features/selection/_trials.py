@@ -1,5 +1,6 @@
 """One trial of a search: cross-validating an encoder, with pruning and within the time left."""
 
+import math
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -12,7 +13,7 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.utils import _safe_indexing
 from sklearn.utils.validation import has_fit_parameter
 
-from ._settings import limit_time, set_everywhere, values_of
+from ._settings import fit_in_time, limit_time, set_everywhere, values_of
 
 REPORTS_PER_FOLD = 4
 MONITORED_ROWS = 2000
@@ -45,9 +46,9 @@ class Validator:
         stop_at = time.monotonic() + seconds
         fits = (len(self.splits) + 1.5) / 0.8  # the folds, a longer refit, and a fifth for scoring
         encoder = set_everywhere(clone(encoder), "verbose", False)
+        ceilings = values_of(encoder, "max_time")
         if np.isfinite(seconds):
             limit_time(encoder, max(seconds / fits, 0.1))
-        trial.set_user_attr("max_time", values_of(encoder, "max_time"))
         scores: list[float] = []
         durations = []
         for fold, (train, validation) in enumerate(self.splits):
@@ -63,12 +64,13 @@ class Validator:
 
             hooks = {"monitor": monitor} if has_fit_parameter(encoder, "monitor") else {}
             started = time.monotonic()
-            fitted = clone(encoder).fit(_safe_indexing(self.X, train), self.y[train], **hooks)
+            fitted = fit_in_time(encoder, ceilings, _safe_indexing(self.X, train), self.y[train], **hooks)
             durations.append(time.monotonic() - started)
             score = self._score(fitted, train, validation)
             if fold < len(self.splits) - 1:
                 report(score, 1)
             scores.append(score)
+        trial.set_user_attr("max_time", values_of(encoder, "max_time"))
         trial.set_user_attr("fit_seconds", float(np.mean(durations)))
         trial.set_user_attr("needs", fits * float(np.mean(durations)))
         return float(np.mean(scores))
@@ -76,7 +78,7 @@ class Validator:
     def _score(self, encoder: Any, train: np.ndarray, validation: np.ndarray, limit: int | None = None) -> float:
         sides = []
         for rows in (train[self.known[train]], validation[self.known[validation]]):
-            rows = rows[:: -(-len(rows) // (limit or len(rows)))]
+            rows = rows[:: math.ceil(len(rows) / limit)] if limit else rows
             sides.append((encoder.transform(_safe_indexing(self.X, rows)), np.array(self.y[rows].tolist())))
         score = self.scorer(KNeighborsClassifier(self.k).fit(*sides[0]), *sides[1])
         if np.isnan(score):

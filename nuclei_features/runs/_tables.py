@@ -1,0 +1,72 @@
+"""What the jobs that compute values for each nucleus share."""
+
+from abc import abstractmethod
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.pipeline import Pipeline
+
+from .._extras import require
+from ..table import extract_nuclei
+from ._job import Job, Model
+from ._slides import Slide
+
+FORMATS = ("parquet", "csv")
+ROWS_IN_A_PART = 200_000
+CELL = 512  # px
+
+
+class TableJob(Job):
+    """Its first output is a table with a row for each nucleus."""
+
+    def __init__(self, estimator: Any, model: Model, suffixes: list[str]) -> None:
+        super().__init__(model, suffixes)
+        self.estimator = estimator
+
+    @abstractmethod
+    def _compute(self, nuclei: pd.DataFrame) -> pd.DataFrame: ...
+
+    def values(self, slide: Slide, nuclei: pd.DataFrame) -> pd.DataFrame:
+        """The columns that the job adds to these rows, by position."""
+        if len(nuclei):
+            return self._compute(nuclei)
+        # scikit-learn refuses an empty table, so other nuclei show what the columns are.
+        stand_ins = four_nuclei(slide.mpp, slide.name)
+        return self._compute(stand_ins.reindex(columns=nuclei.columns, fill_value=0))[:0]
+
+
+def table_suffix(format: str) -> str:
+    if format not in FORMATS:
+        raise ValueError(f"format is {format!r}, but must be one of {FORMATS}")
+    if format == "parquet":
+        require("pyarrow", "parquet")
+    return f".{format}"
+
+
+def first_step(estimator: Any) -> Any:
+    """The encoder at the start of a pipeline, or the one that a search chose."""
+    if isinstance(estimator, Pipeline):
+        return first_step(estimator[0])
+    return getattr(estimator, "best_encoder_", estimator)
+
+
+def four_nuclei(mpp: float | None, name: str | None = None) -> pd.DataFrame:
+    """A fixed small table. Older folders know their encoder by its features of it, so it must never change."""
+    y, x, channel = np.mgrid[:64, :64, :3]
+    image = ((7 * x * x + 13 * y * y + 5 * x * y + 71 * channel) % 199 + 40).astype(np.uint8)
+    labels = np.zeros((64, 64), np.uint8)
+    labels[4:20, 6:18], labels[8:16, 30:58], labels[34:60, 10:30], labels[40:50, 44:54] = 1, 2, 3, 4
+    return extract_nuclei(image, labels, mpp=mpp, name=name)
+
+
+def in_parts(nuclei: pd.DataFrame) -> list[pd.DataFrame]:
+    """Runs of consecutive rows, whose features fit in memory; or the whole, if runs would reread much tissue."""
+    if len(nuclei) <= ROWS_IN_A_PART:
+        return [nuclei]
+    column, row = (nuclei[["x", "y"]].to_numpy() // CELL).astype(np.int64).T
+    cells, starts = row * (column.max() + 1) + column, range(0, len(nuclei), ROWS_IN_A_PART)
+    visits = sum(len(np.unique(cells[start : start + ROWS_IN_A_PART])) for start in starts)
+    if visits > 1.5 * len(np.unique(cells)):
+        return [nuclei]
+    return [nuclei.iloc[start : start + ROWS_IN_A_PART] for start in starts]
