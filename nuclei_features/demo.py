@@ -26,6 +26,8 @@ def main() -> None:
         print("about real tissue. For that, run: make demo DATA=<CoNSeP folder>")
     started = time.monotonic()
     model = make_pipeline(BTEncoder(sdcl=True, random_state=0), KNeighborsClassifier(50)).fit(train, train["type"])
+    losses = model[0].history_.groupby("epoch")["loss"].mean()
+    print(f"The loss went from {losses.iloc[0]:.3g} in the first epoch to {losses.iloc[-1]:.3g} in the last.")
     print(f"Test accuracy: {model.score(test, test['type']):.1%}, after {time.monotonic() - started:.0f} s")
 
 

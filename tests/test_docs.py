@@ -23,9 +23,9 @@ def test_code_blocks(page, tmp_path, monkeypatch, resnet_file):
     for folder, name in zip(make_lab(tmp_path, size=200), ("slides", "stardist", "labels"), strict=True):
         folder.rename(tmp_path / name)
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(nf.BTEncoder, "_auto_steps", 5)
+    monkeypatch.setattr(nf.BTEncoder, "_usual_steps", 5)
     make_mitosis_lab(tmp_path)
-    monkeypatch.setattr("nuclei_features.mitosis._detector.AUTO_STEPS", 4)
+    monkeypatch.setattr("nuclei_features.mitosis._training.USUAL_STEPS", 4)
     monkeypatch.setattr("nuclei_features.nn._weights._locate", lambda model: Path(resnet_file))
     namespace = {}
     for language, code in re.findall(r"```(\w+)\n(.*?)```", page.read_text(), re.S):

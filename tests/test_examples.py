@@ -20,3 +20,6 @@ def test_demo(monkeypatch, capsys):
     runpy.run_module("nuclei_features.demo", run_name="__main__")
     output = capsys.readouterr().out
     assert "synthetic" in output and float(re.search(r"accuracy: ([\d.]+)%", output)[1]) > 80
+    # Even an untrained encoder tells these nuclei apart, so the accuracy alone does not show that it learned.
+    first, last = map(float, re.search(r"from (\S+) in the first epoch to (\S+)", output).groups())
+    assert last < 0.6 * first

@@ -1,5 +1,6 @@
 import json
 import pickle
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -7,17 +8,31 @@ import pytest
 import tifffile
 import torch
 from PIL import Image
+from skimage.draw import disk
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from skorch.callbacks import Checkpoint, EarlyStopping
 
 import nuclei_features as nf
 from nuclei_features.cli import main
+from nuclei_features.images import as_images
+from nuclei_features.nn import Runtime
 
 from .helpers import make_mitosis_lab
 
 TABLE = nf.datasets.make_mitoses(8, size=128, random_state=0)
 IMAGES, POINTS, SLIDES = (list(TABLE[name]) for name in ("pixels", "points", "slide"))
+
+
+def with_look_alikes(table):
+    """The images with discs as dark as their mitoses. Without those, even an untrained network ranks mitoses first."""
+    random, images = np.random.default_rng(0), [image.copy() for image in table["pixels"]]
+    for image, points in zip(images, table["points"], strict=True):
+        darkest = image[disk(points[0, ::-1], 6)].min(axis=0)
+        for place in random.uniform(10, len(image) - 10, (len(image) ** 2 // 2000, 2)):
+            if np.linalg.norm(points - place, axis=1).min() > 28:
+                image[disk(place[::-1], random.uniform(4, 8))] = darkest
+    return images
 
 
 @pytest.fixture(scope="module")
@@ -30,7 +45,9 @@ def quick(resnet_file):
 @pytest.fixture(scope="module")
 def detector(quick):
     table = nf.datasets.make_mitoses(12, size=192, random_state=2)
-    return clone(quick).set_params(max_epochs=12, lr=0.003).fit(table["pixels"], table["points"], table["slide"])
+    return (
+        clone(quick).set_params(max_epochs=12, lr=0.003).fit(with_look_alikes(table), table["points"], table["slide"])
+    )
 
 
 def test_it_learns_and_carries_over_to_unseen_slides(detector):
@@ -38,6 +55,20 @@ def test_it_learns_and_carries_over_to_unseen_slides(detector):
     assert 0 < detector.held_out_.sum() < 6
     assert list(detector.predict(IMAGES[:1])[0]) == ["x", "y", "probability"]
     assert detector.predict(IMAGES[:1], threshold=1)[0].empty and detector.predict([]) == []
+
+
+def test_each_network_gains_by_its_training(detector, quick):
+    def precision(scanner):
+        """Average precision, which needs no threshold. Every cell votes, or an untrained network would be silent."""
+        scanner, found = replace(scanner, least_vote=0), []
+        for image in as_images(with_look_alikes(TABLE), 0.45):
+            points = scanner.scan(image, scanner.tiles(image), 1, Runtime.on("cpu"))[0]
+            found.append(pd.DataFrame(points, columns=["x", "y", "probability"]))
+        return nf.mitosis.score_points(POINTS, found, mpp=0.45)["average_precision"]
+
+    trained, untrained = detector.cascade_, clone(quick).set_params(lr=1e-12).fit(IMAGES, POINTS).cascade_
+    for after, before in ((trained.judge, untrained.judge), (trained.screen.scanner, untrained.screen.scanner)):
+        assert precision(after) > 0.9 and precision(before) < 0.5
 
 
 def test_a_slide_at_another_pixel_size_states_it_itself(detector, tmp_path):
@@ -93,8 +124,11 @@ def test_a_seed_repeats_the_fit_and_leaves_global_generators_alone(quick):
 
 def test_held_out_images_are_not_trained_on(quick):
     held = np.arange(8) >= 6
-    first, second = (clone(quick).fit(IMAGES[:6] + own, POINTS, held_out=held) for own in (IMAGES[6:], IMAGES[:2]))
-    torch.testing.assert_close(first.network_.state_dict(), second.network_.state_dict())
+    first, same, other = (
+        next(clone(quick).fit(images, POINTS, held_out=held).network_.parameters())
+        for images in (IMAGES, IMAGES[:6] + IMAGES[:2], IMAGES[6:] + IMAGES[2:])
+    )
+    assert torch.equal(first, same) and not torch.allclose(first, other)
 
 
 @pytest.mark.parametrize(
@@ -108,6 +142,7 @@ def test_held_out_images_are_not_trained_on(quick):
 def test_any_annotations_and_domains(quick, points, domains, n_kinds):
     detector = clone(quick).set_params(domain_weight=1, accumulate=2)
     detector.fit(IMAGES, points, domains, negatives=[[[5, 5]]] * 8, held_out=np.arange(8) == 0)
+    assert not np.isin(detector.spread_.round(6), [0.005, 0.0075]).any()  # that of 2 or 4 untrained prototypes
     assert len(detector.spread_) == n_kinds and 0 < detector.threshold_ < 1
 
 
@@ -119,6 +154,7 @@ def test_the_papers_settings():
     detector = nf.paper_detector(mpp=0.45, resolution=1, max_epochs=1, batch_size=2, accumulate=2, verbose=False)
     detector.fit(IMAGES[:3], [POINTS[0], POINTS[1], None], SLIDES[:3])
     assert detector.network_.strides == [8, 16, 32] and len(detector.history_) == 1 and len(detector.spread_) == 1
+    assert all(joint.gate.any() for joint in detector.network_.neck.gates)  # they start at 0
 
 
 def test_max_time_that_reading_uses_up_is_an_error(quick):

@@ -1,11 +1,21 @@
 import copy
+import json
+import shutil
 
 import numpy as np
 import pytest
 import torch
 from torch.nn import functional
 
-from nuclei_features.nn import BarlowTwinsLoss, MoCoLoss, ResNet, ScaleDependentConv2d, ScaleDependentConv3d, SResNet
+from nuclei_features.nn import (
+    BarlowTwinsLoss,
+    MoCoLoss,
+    ResNet,
+    ScaleDependentConv2d,
+    ScaleDependentConv3d,
+    SResNet,
+    pretrained_resnet,
+)
 from nuclei_features.nn._blocks import fold_batch_norms
 from nuclei_features.nn._sdcl import gathered_convolution
 
@@ -134,3 +144,27 @@ def test_moco_queue(queue_size):
             for own, query, key in zip(ids, queries, keys, strict=True)
         ]
         torch.testing.assert_close(found, torch.stack(expected).mean())
+
+
+def test_weights_get_the_normalisation_that_their_repository_states(resnet_file, tmp_path, monkeypatch):
+    def download(repository, file, **options):
+        if not config:
+            raise ConnectionError
+        (snapshot / file).write_text(json.dumps(config))
+        return snapshot / file
+
+    repository, config = tmp_path / "models--lab--resnet", None
+    (snapshot := repository / "snapshots" / ("a" * 40)).mkdir(parents=True)
+    (repository / "refs").mkdir()
+    (repository / "refs" / "main").write_text(snapshot.name)
+    shutil.copy(resnet_file, snapshot / "model.safetensors")
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", download)
+    with pytest.raises(OSError, match=r"config\.json of lab/resnet is not cached"):
+        pretrained_resnet("lab/resnet")
+
+    config = {"pretrained_cfg": {"mean": [0.5] * 3, "std": [0.25] * 3}}
+    x, plain = torch.rand(1, 3, 32, 32, generator=torch.Generator().manual_seed(0)), pretrained_resnet(resnet_file, 1)
+    as_imagenet = (x - 0.5) / 0.25 * torch.tensor(plain.std)[:, None, None] + torch.tensor(plain.mean)[:, None, None]
+    for model in ("lab/resnet", snapshot):
+        torch.testing.assert_close(pretrained_resnet(model, 1)(x), plain(as_imagenet))

@@ -1,4 +1,4 @@
-from itertools import pairwise
+from itertools import pairwise, repeat
 
 import numpy as np
 import pytest
@@ -78,6 +78,26 @@ def test_each_step_changes_only_its_own_weights():
     train(network, nn.MSELoss(), batches, *settings, adaptation=adaptation, hooks=[watching])
     changed = [[not torch.equal(a, b) for a, b in zip(*pair, strict=True)] for pair in pairwise(states)]
     assert changed[::3] == [[True, False]] * 3 and changed[1::3] == [[False, True]] * 3
+
+
+def test_training_with_it_hides_the_domain_and_keeps_the_task():
+    """The first input is to be copied, and the second tells the domain, which the task neither needs nor forbids."""
+
+    def trained(weight):
+        with seeded(0):
+            model = nn.Sequential(nn.Linear(2, 4), nn.Linear(4, 1))
+        random = np.random.default_rng(0)
+        adaptation = Adaptation(model, model[0], 4, domains, lambda rows: {"input": x[rows]}, 32, weight, random)
+        # A network that learns much faster than the classifier would only lead it astray.
+        settings = Schedule(250, one_cycle=False), Optimisation(0.003, 0), Runtime.on("cpu")
+        train(model, nn.MSELoss(), repeat(({"input": x}, x[:, :1])), *settings, adaptation=adaptation)
+        task, domain = model[0].weight.norm(dim=0).tolist()
+        return domain / task, nn.MSELoss()(model(x), x[:, :1]).item()
+
+    domains = np.arange(64)[:, None] % 2
+    x = torch.tensor(np.c_[np.random.default_rng(0).normal(size=64), 2 * domains - 1]).float()
+    (plain, _), (adapted, error) = trained(0), trained(3)
+    assert adapted < 0.5 * plain and error < 0.02
 
 
 def test_domains_are_numbered_and_drawn_evenly():

@@ -69,6 +69,15 @@ def test_what_a_release_pickled_with_foreign_parts_gives_the_same_values(name, s
     check_output(pickle.loads(pickle.dumps(joblib.load(stored / f"{name}.joblib"))), name, stored)
 
 
+@pytest.mark.parametrize("name", ["v1-bt", "v1-supervised"])
+def test_the_earliest_files_give_the_same_values_at_another_pixel_size(name):
+    y, x, channel = np.mgrid[:64, :64, :3]
+    image, labels = ((7 * x * x + 13 * y * y + 5 * x * y + 71 * channel) % 199 + 40).astype(np.uint8), 0 * x[..., 0]
+    labels[4:20, 6:18], labels[8:16, 30:58], labels[34:60, 10:30], labels[40:50, 44:54] = 1, 2, 3, 4
+    found = nf.load(STORED / f"{name}.safetensors").transform(nf.extract_nuclei(image, labels, mpp=0.37))
+    np.testing.assert_allclose(found, np.load(STORED / f"{name}.npy"), atol=1e-4)
+
+
 def test_an_old_pickle_keeps_its_settings(stored):
     assert joblib.load(stored / "unfitted.pickle").get_params() == nf.MoCoEncoder(lr=0.5).get_params()
     with sklearn.config_context(enable_metadata_routing=True):
