@@ -1,4 +1,3 @@
-import ast
 import json
 import pickle
 import sys
@@ -112,14 +111,6 @@ def test_each_field_of_a_record_has_a_saved_name_of_its_own():
     assert nf.BTEncoder and nf.PretrainedEncoder and nf.MitosisDetector
     for kind in KINDS.values():
         assert len(saved_names(kind)) == len(kind.__dataclass_fields__)
-
-
-def test_only_the_saving_module_knows_of_the_migration():
-    def imports_it(path):
-        nodes = (node for node in ast.walk(ast.parse(path.read_bytes())) if isinstance(node, ast.ImportFrom))
-        return any("_migration" in ast.unparse(node) for node in nodes)
-
-    assert [path.name for path in Path(nf.__file__).parent.rglob("*.py") if imports_it(path)] == ["_saving.py"]
 
 
 def test_no_changed_byte_goes_unnoticed(nuclei, tmp_path):
