@@ -107,7 +107,7 @@ class Encode(TableJob):
 
     def write(self, slide: Slide, table: pd.DataFrame, *paths: Path) -> None:
         measured_at = None if slide.mpp is None else getattr(first_step(self.estimator), "mpp_", None)
-        parts = ((part, self.values(slide, part).set_axis(part.index, copy=False)) for part in in_parts(table))
+        parts = ((part, self.values(slide, part)) for part in in_parts(table))
         write_parts(parts, paths[0], features_mpp=measured_at)
 
 

@@ -62,10 +62,11 @@ class OutputFolder:
 
     def current(self, name: str, files: list[str]) -> Record | None:
         """The slide's record, unless it is of other input files: what those gave is removed."""
+        if (record := self.record(name)) is None or record.files in ([], files):
+            return record
         with folder_lock(self.path):
-            if (record := self.record(name)) is None or record.files in ([], files):
-                return record
-            self._remove(name, record)
+            if (latest := self.record(name)) and latest.files == record.files:  # or another job has just done the slide again
+                self._remove(name, latest)
         return None
 
     def is_whole(self, record: Record) -> bool:
