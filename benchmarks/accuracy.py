@@ -1,31 +1,43 @@
-"""Accuracy, speed and memory of encoders on CoNSeP's test split, alone and with their neighbourhood.
+"""Accuracy and speed of encoders on CoNSeP, BRCA-M2C and CRCHisto.
 
-Features are kept in `results/`, where `combinations.py` and `few_labels.py` find them.
-With --validation no test image is scored: each training image is classified from the other 26.
+With --validation no test image is scored. Choose defaults by that, on all three sets.
 """
+
+import argparse
 
 import numpy as np
 import pandas as pd
-from common import RESULTS, parser, peak_gib, report, timed, with_spread
 from sklearn.frozen import FrozenEstimator
-from sklearn.model_selection import LeaveOneGroupOut, cross_val_predict
+from sklearn.metrics import f1_score
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.preprocessing import FunctionTransformer
 
 import nuclei_features as nf
 from nuclei_features.selection._scores import linear_probe
 
+from . import tables
+from .common import report, timed
+
+BT = {"consep": 85, "brca": 83, "crchisto": 82}
+# Each encoder, with its targets: kNN accuracy on each set, and seconds for a fit on two cores.
 ENCODERS = {
-    "manual": (lambda seed: nf.ManualEncoder(), 66),
-    "pretrained": (lambda seed: nf.PretrainedEncoder(), 73),
-    "bt": (lambda seed: nf.BTEncoder(sdcl=True, max_time=900, random_state=seed), 76),
-    "bt-40s": (lambda seed: nf.BTEncoder(sdcl=True, max_time=40, random_state=seed), 76),
-    "moco": (lambda seed: nf.MoCoEncoder(random_state=seed), 75),
-    "supervised": (lambda seed: nf.SupervisedEncoder(random_state=seed), 81),
-    "bt-no-sdcl": (lambda seed: nf.BTEncoder(random_state=seed), None),
-    "bt-no-size": (lambda seed: nf.BTEncoder(sdcl=True, inject_size=False, random_state=seed), None),
-    "bt-no-context": (lambda seed: nf.BTEncoder(sdcl=True, context=False, random_state=seed), None),
+    "manual": (nf.ManualEncoder(), {}, None),
+    "pretrained": (nf.PretrainedEncoder(), {"consep": 84, "brca": 83, "crchisto": 81}, 5),
+    "resnet50": (nf.PretrainedEncoder("resnet50"), {}, None),
+    "bt": (nf.BTEncoder(sdcl=True), BT, 60),
+    "moco": (nf.MoCoEncoder(), {name: target - 1 for name, target in BT.items()}, 60),
+    "bt-imagenet": (nf.BTEncoder(sdcl=True, weights="imagenet"), {"consep": 80, "brca": 79, "crchisto": 77}, 180),
+    "bt-no-context": (nf.BTEncoder(sdcl=True, context=False), {}, None),
+    "supervised": (nf.SupervisedEncoder(), {"consep": 87, "brca": 85, "crchisto": 84}, 180),
 }
+
+
+def predictions(probe, split, features):
+    return probe.fit(features[0], split[0]["type"]).predict(features[1])
+
+
+def accuracy(probe, split, features):
+    return 100 * np.mean(predictions(probe, split, features) == split[1]["type"])
 
 
 def with_neighbours(table, features):
@@ -35,59 +47,45 @@ def with_neighbours(table, features):
     return nf.NeighborhoodEncoder(FrozenEstimator(look_up)).fit_transform(table)
 
 
-def accuracy(probe, tables, features):
-    return 100 * probe.fit(features[0], tables[0]["type"]).score(features[1], tables[1]["type"])
-
-
-def run(name, seed, tables):
-    encoder, fit_seconds = timed(ENCODERS[name][0](seed).fit, tables[0], tables[0]["type"])
-    features, seconds = timed(lambda: [encoder.transform(table) for table in tables])
-    np.savez(RESULTS / f"{name}-{seed}.npz", *features)
-    around = list(map(with_neighbours, tables, features))
-    scores = {
-        "kNN": accuracy(KNeighborsClassifier(50), tables, features),
-        "linear": accuracy(linear_probe(), tables, features),
-        "neighbourhood kNN": accuracy(KNeighborsClassifier(50), tables, around),
-        "fit seconds": fit_seconds,
-        "nuclei/s": sum(map(len, tables)) / seconds,
+def run(encoder, split):
+    _, fit_seconds = timed(encoder.fit, split.train, split.train["type"])
+    features, seconds = timed(lambda: [encoder.transform(table) for table in split])
+    predicted, true = predictions(KNeighborsClassifier(50), split, features), split.test["type"]
+    effect = nf.slide_effect(split.test, features[1])
+    return {
+        "kNN": 100 * np.mean(predicted == true),
+        "macro F1": 100 * f1_score(true, predicted, average="macro"),
+        "linear": accuracy(linear_probe(), split, features),
+        "neighbourhood": accuracy(KNeighborsClassifier(50), split, list(map(with_neighbours, split, features))),
+        "commonest": 100 * true.value_counts(normalize=True).max(),
+        "own image": 100 * effect["own_image"],
+        "by chance": 100 * effect["chance"],
+        "fit, s": fit_seconds,
+        "nuclei/s": sum(map(len, split)) / seconds,
     }
-    if name.startswith(("bt", "moco")):
-        scores["network's columns kNN"] = accuracy(KNeighborsClassifier(50), tables, [f[:, :128] for f in features])
-        scores["descriptors kNN"] = accuracy(KNeighborsClassifier(50), tables, [f[:, 128:] for f in features])
-    return scores
 
 
-def validate(name, seed, train):
-    if name == "supervised":
-        rows, held = (train.iloc[side] for side in list(nf.ImageKFold(3).split(train))[seed % 3])
-        return {"kNN": 100 * nf.evaluate(ENCODERS[name][0](seed), rows, held)["knn_accuracy"].iloc[0]}
-    return {"kNN": one_image_out(ENCODERS[name][0](seed).fit_transform(train), train)}
-
-
-def one_image_out(features, table):
-    images, types = table.index.get_level_values("image"), table["type"]
-    predicted = cross_val_predict(KNeighborsClassifier(50), features, types, groups=images, cv=LeaveOneGroupOut())
-    return 100 * (predicted == types).mean()
+def main():
+    options = argparse.ArgumentParser(description=__doc__)
+    options.add_argument("encoders", nargs="+", choices=ENCODERS)
+    tables.add_folders(options, *tables.SETS)
+    options.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
+    options.add_argument("--validation", action="store_true")
+    args = options.parse_args()
+    splits = {name: tables.load(name, folder, args.validation) for name in tables.SETS if (folder := vars(args)[name])}
+    for name in args.encoders:
+        encoder, targets, most_seconds = ENCODERS[name]
+        is_seeded = "random_state" in encoder.get_params()
+        for data, split in splits.items():
+            settings = [{"random_state": seed, "verbose": False} for seed in args.seeds] if is_seeded else [{}]
+            runs = pd.DataFrame(run(encoder.set_params(**own), split) for own in settings)
+            print(f"{name} on {data}", runs.round(1).to_string(), sep="\n", flush=True)
+            if not args.validation:
+                report("kNN, %", runs["kNN"].mean(), at_least=targets.get(data))
+                report("longest fit, s", runs["fit, s"].max(), at_most=most_seconds)
+            if data == "brca" and name in ("pretrained", "bt", "moco", "supervised") and not args.validation:
+                report("nearest rows from the own image, %", runs["own image"].mean(), at_most=35)
 
 
 if __name__ == "__main__":
-    options = parser(__doc__)
-    options.add_argument("encoders", nargs="+", choices=ENCODERS)
-    options.add_argument("--seeds", type=int, default=3)
-    options.add_argument("--validation", action="store_true")
-    args = options.parse_args()
-    tables = nf.datasets.load_consep(args.data)
-    RESULTS.mkdir(exist_ok=True)
-    for name in args.encoders:
-        seeds = range(1 if name in ("manual", "pretrained") else args.seeds)
-        runs = pd.DataFrame(validate(name, s, tables[0]) if args.validation else run(name, s, tables) for s in seeds)
-        print(name, with_spread(runs).round(1).to_string(), sep="\n", flush=True)
-        if args.validation or ENCODERS[name][1] is None:
-            continue
-        report("kNN, %", runs["kNN"].mean(), at_least=ENCODERS[name][1])
-        report("longest fit, s", runs["fit seconds"].max(), at_most=60 if name == "bt-40s" else 300)
-        if name in ("bt", "moco", "supervised"):
-            report("nuclei/s", runs["nuclei/s"].mean(), at_least=4000)
-            report("peak memory of this process, GiB", peak_gib(), at_most=2)
-        if name == "bt":
-            report("neighbourhood kNN, %", runs["neighbourhood kNN"].mean(), at_least=81)
+    main()

@@ -1,19 +1,21 @@
 """The inputs of `everything.py`: TNBC images, which no default was tuned on, laid out in several ways."""
 
 import json
+import math
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import roifile
 import tifffile
-from mosaics import TILE, write_mosaic
 from PIL import Image
 from scipy.io import savemat
 from scipy.ndimage import label
 
 import nuclei_features as nf
 from nuclei_features.masks import paint
+
+from .mosaics import TILE, write_mosaic
 
 # Nuclei, and the images' enlargement; "tiles" is a folder of that many 256 px images instead.
 CASES = {
@@ -107,7 +109,7 @@ def write_other_formats(case):
 def write_labels(case):
     """Points on up to 1,000 nuclei, whose class is whether they are large."""
     nuclei = nf.read_nuclei(case.images, case.outlines)
-    marked = nuclei.iloc[:: -(-len(nuclei) // 1000)]
+    marked = nuclei.iloc[:: math.ceil(len(nuclei) / 1000)]
     areas = nf.ManualEncoder().set_output(transform="pandas").fit_transform(marked)["nucleus_area"]
     case.labels.mkdir()
     for image, rows in marked.assign(kind=np.where(areas > 0, "large", "small")).groupby("image"):

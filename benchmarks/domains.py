@@ -5,15 +5,22 @@ types are classified by kNN: each training image from the others and, unless --v
 """
 
 import pandas as pd
-from accuracy import accuracy, one_image_out
-from common import parser, with_spread
-from sklearn.model_selection import PredefinedSplit, cross_val_score
+from sklearn.model_selection import LeaveOneGroupOut, PredefinedSplit, cross_val_predict, cross_val_score
 from sklearn.neighbors import KNeighborsClassifier
 
 import nuclei_features as nf
 from nuclei_features.selection._scores import linear_probe
 
+from .accuracy import accuracy
+from .common import parser, with_spread
+
 VARIANTS = {"plain": ({}, None), "stains": ({"domain_weight": 0}, "image"), "rpdac": ({}, "image")}
+
+
+def one_image_out(features, table):
+    images, types = table.index.get_level_values("image"), table["type"]
+    predicted = cross_val_predict(KNeighborsClassifier(50), features, types, groups=images, cv=LeaveOneGroupOut())
+    return 100 * (predicted == types).mean()
 
 
 def run(params, domains, seed, tables):

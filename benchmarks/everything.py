@@ -19,13 +19,14 @@ import pyarrow.parquet as pq
 import roifile
 import shapely
 import tifffile
-from cases import CASES, prepare
-from common import RESULTS, in_new_process, parser, report, timed
 from PIL import Image
 from scipy.io import loadmat
 
 import nuclei_features as nf
 from nuclei_features import _cache
+
+from .cases import CASES, prepare
+from .common import RESULTS, in_new_process, parser, report, timed
 
 FOLDER = RESULTS / "everything"
 OUT = FOLDER / "out"

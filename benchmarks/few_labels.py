@@ -1,28 +1,29 @@
-"""Accuracy against the number of labels, over three random draws. Run `accuracy.py` on these encoders first."""
+"""Accuracy of the encoders that need no training against the number of labels, over ten random draws."""
+
+import argparse
 
 import numpy as np
 import pandas as pd
-from accuracy import accuracy
-from combinations import kept_features
-from common import parser
 from sklearn.neighbors import KNeighborsClassifier
 
 import nuclei_features as nf
 from nuclei_features.selection._scores import linear_probe
 
-train, test = nf.datasets.load_consep(parser(__doc__).parse_args().data)
+from . import tables
+from .accuracy import accuracy
+
+options = argparse.ArgumentParser(description=__doc__)
+tables.add_folders(options, *tables.SETS)
 runs = []
-for n in (50, 200, 1000, len(train)):
-    for seed in range(3):
-        rows = np.sort(np.random.default_rng(seed).permutation(len(train))[:n])
-        tables = train.iloc[rows], test
-        for name in ("bt", "manual", "supervised"):
-            if name == "supervised" and n < len(train):
-                encoder = nf.SupervisedEncoder(random_state=seed, verbose=False).fit(tables[0], tables[0]["type"])
-                features = list(map(encoder.transform, tables))
-            else:
-                features = kept_features(name, seed)
-                features[0] = features[0][rows]
-            for probe, model in (("kNN", KNeighborsClassifier(min(50, n // 5))), ("linear", linear_probe())):
-                runs.append({"labels": n, "encoder": name, "probe": probe, "%": accuracy(model, tables, features)})
-print(pd.DataFrame(runs).pivot_table("%", ["encoder", "probe"], "labels", ["mean", "std"]).round(1).to_string())
+for data, folder in vars(options.parse_args()).items():
+    if folder is None:
+        continue
+    train, test = tables.load(data, folder)
+    for name, encoder in (("pretrained", nf.PretrainedEncoder()), ("manual", nf.ManualEncoder())):
+        known, unknown = encoder.fit_transform(train), encoder.transform(test)
+        for n, seed in ((n, seed) for n in (50, 100, 1000) for seed in range(10)):
+            rows = np.random.default_rng(seed).permutation(len(train))[:n]
+            for probe, model in (("kNN", KNeighborsClassifier(min(50, n // 10))), ("linear", linear_probe())):
+                score = accuracy(model, (train.iloc[rows], test), (known[rows], unknown))
+                runs.append({"set": data, "encoder": name, "probe": probe, "labels": n, "%": score})
+print(pd.DataFrame(runs).pivot_table("%", ["set", "encoder", "probe"], "labels", ["mean", "std"]).round(1).to_string())

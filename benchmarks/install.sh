@@ -18,11 +18,12 @@ from sklearn.pipeline import make_pipeline
 
 import nuclei_features as nf
 
-train, test = nf.datasets.make_nuclei(4, random_state=0), nf.datasets.make_nuclei(2, random_state=1)
-for encoder in (nf.ManualEncoder(), nf.BTEncoder(sdcl=True, max_epochs=5, verbose=False)):
+train, test = nf.datasets.make_nuclei(4, mpp=0.5, random_state=0), nf.datasets.make_nuclei(2, mpp=0.5, random_state=1)
+for encoder in (nf.ManualEncoder(), nf.PretrainedEncoder(), nf.BTEncoder(sdcl=True, max_epochs=5, verbose=False)):
     accuracy = make_pipeline(encoder, KNeighborsClassifier(20)).fit(train, train["type"]).score(test, test["type"])
     assert accuracy > 0.8, accuracy
 table = nf.datasets.make_mitoses(4, size=128, random_state=0)
+assert len(nf.find_nuclei(table["pixels"].iloc[0], mpp=0.45))
 detector = nf.MitosisDetector(mpp=0.45, backbone="csp", max_epochs=1, verbose=False).fit(table["pixels"], table["points"])
 nf.mitosis.write_qupath_points(detector.predict(table["pixels"])[0], "points.geojson")
 if sys.argv[1:]:

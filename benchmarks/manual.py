@@ -9,7 +9,6 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
-from common import best_times, parser, report
 from cp_measure.bulk import get_core_measurements
 from nyxus import Nyxus
 from PIL import Image
@@ -18,6 +17,8 @@ from skimage.color import rgb2gray
 from skimage.measure import regionprops_table
 
 import nuclei_features as nf
+
+from .common import best_times, parser, report
 
 NYXUS = ["MEAN", "STANDARD_DEVIATION", "AREA_PIXELS_COUNT", "BBOX_WIDTH", "BBOX_HEIGHT", "ELONGATION", "CIRCULARITY"]
 PROPERTIES = ["area", "bbox", "axis_major_length", "axis_minor_length", "perimeter", "intensity_mean", "intensity_std"]

@@ -10,8 +10,6 @@ import json
 import numpy as np
 import pandas as pd
 import torch
-from common import RESULTS, best_times, parser, peak_gib, report, timed, with_spread
-from nuclei_features.mitosis._scan import as_batch
 from PIL import Image
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import StratifiedGroupKFold, cross_val_score
@@ -22,6 +20,9 @@ import nuclei_features as nf
 from nuclei_features.images import as_images
 from nuclei_features.mitosis import read_annotations, score_points
 from nuclei_features.mitosis._metric import best_threshold
+from nuclei_features.nn import as_batch
+
+from .common import RESULTS, best_times, parser, peak_gib, report, timed, with_spread
 
 MPP = 0.227
 FOLDER = RESULTS / "mitosis"
@@ -80,7 +81,7 @@ def run(params, seed, table, validation):
 def accuracy(name, seeds, table, validation):
     runs = {}
     for seed in seeds:
-        path = FOLDER / f"{name}-{seed}{'-validation' * validation}.json"
+        path = FOLDER / f"{name}-{seed}{'-validation' if validation else ''}.json"
         if not path.exists():
             detector, scores = run(VARIANTS[name], seed, table, validation)
             detector.save(path.with_suffix(".safetensors"))

@@ -35,19 +35,27 @@ def outlines(source):
     return np.array(rings)
 
 
-def write_mosaic(stem, n, sources):
-    """Write `stem`.tif from images of one size, and its first `n` nuclei as GeoJSON and as GeoParquet."""
-    cell = TILE * math.ceil(max(sources[0].shape) / TILE)
-    tiles, rings = [jpeg_tiles(source, cell) for source in sources], list(map(outlines, sources))
-    side, per = math.ceil(math.sqrt(1.01 * n / np.mean(list(map(len, rings))))), cell // TILE
+def cell_of(sources):
+    return TILE * math.ceil(max(sources[0].shape) / TILE)
+
+
+def write_slide(path, side, sources):
+    """A tiled TIFF at 40×, of `side` × `side` images of one size."""
+    cell = cell_of(sources)
+    tiles, per = [jpeg_tiles(source, cell) for source in sources], cell // TILE
     stream = (
         tiles[(y // per * side + x // per) % len(tiles)][y % per, x % per]
         for y, x in np.ndindex(side * per, side * per)
     )
     layout = {"shape": (side * cell, side * cell, 3), "dtype": "uint8", "tile": (TILE, TILE), "bigtiff": True}
-    tifffile.imwrite(
-        stem.with_suffix(".tif"), stream, compression="jpeg", resolution=(4e4, 4e4), resolutionunit=3, **layout
-    )
+    tifffile.imwrite(path, stream, compression="jpeg", resolution=(4e4, 4e4), resolutionunit=3, **layout)
+
+
+def write_mosaic(stem, n, sources):
+    """Write `stem`.tif from images of one size, and its first `n` nuclei as GeoJSON and as GeoParquet."""
+    cell, rings = cell_of(sources), list(map(outlines, sources))
+    side = math.ceil(math.sqrt(1.01 * n / np.mean(list(map(len, rings)))))
+    write_slide(stem.with_suffix(".tif"), side, sources)
 
     def placed():
         cells = (rings[i % len(rings)] + np.array([i % side, i // side]) * cell for i in range(side * side))

@@ -1,9 +1,10 @@
 """The paper's table: all 15 of `paper_encoders()`. Finished runs are kept in `results/`, so it can be resumed."""
 
 import pandas as pd
-from common import RESULTS, parser
 
 import nuclei_features as nf
+
+from .common import RESULTS, parser
 
 options = parser(__doc__)
 options.add_argument("--dataset", choices=("consep", "tnbc", "pannuke"), default="consep")

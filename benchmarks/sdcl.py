@@ -4,11 +4,12 @@ from functools import partial
 
 import numpy as np
 import torch
-from common import best_times, parser, report
 from torch.nn import functional
 
 import nuclei_features as nf
 from nuclei_features.nn import ScaleDependentConv2d
+
+from .common import best_times, parser, report
 
 
 def looped(x, sizes):

@@ -5,10 +5,11 @@ import uuid
 from pathlib import Path
 
 import pyarrow.parquet as pq
-from common import RESULTS, in_new_process, parser, report
-from mosaics import write_mosaic
 
 import nuclei_features as nf
+
+from .common import RESULTS, in_new_process, parser, report
+from .mosaics import write_mosaic, write_slide
 
 FOLDER = RESULTS / "slides"
 FIT = "import sys, nuclei_features as nf; nf.BTEncoder(verbose=False).fit(nf.read_nuclei(*sys.argv[1:]))"
@@ -26,13 +27,14 @@ def encode(n, encoder, target):
 
 
 options = parser(__doc__)
-options.add_argument("parts", nargs="+", choices=("build", "manual", "bt", "fit"))
+options.add_argument("parts", nargs="+", choices=("build", "manual", "bt", "bare", "fit"))
 args = options.parse_args()
 if "build" in args.parts:
     FOLDER.mkdir(parents=True, exist_ok=True)
     _, test = nf.datasets.load_consep(args.data)
     for n in (100_000, 1_000_000):
         write_mosaic(FOLDER / str(n), n, test["nucleus"].array.sources)
+    write_slide(FOLDER / "bare.tif", 56, test["nucleus"].array.sources)  # 56 × 56 cells of 256 µm: 205 mm²
     nf.BTEncoder(max_epochs=1, max_samples=2000).fit(test).save(FOLDER / "bt.safetensors")  # as fast as a full fit's
 if "manual" in args.parts:
     for n in (100_000, 1_000_000):
@@ -40,6 +42,11 @@ if "manual" in args.parts:
 if "bt" in args.parts:
     for n in (100_000, 1_000_000):
         encode(n, FOLDER / "bt.safetensors", 1500)
+if "bare" in args.parts:
+    out, command = FOLDER / f"out-{uuid.uuid4().hex}", Path(sys.executable).with_name("nuclei-features")
+    seconds, gib = in_new_process(command, "encode", FOLDER / "bare.tif", "--out", out, "--quiet")
+    n_found = pq.read_metadata(out / "bare.parquet").num_rows
+    report(f"200 mm² without a segmentation: {n_found:,} nuclei in {seconds:.0f} s, peak GiB", gib, at_most=2)
 if "fit" in args.parts:  # 20 links to the large slide, which are read and cached as 20 different ones
     (many := FOLDER / "twenty").mkdir(exist_ok=True)
     for i, suffix in ((i, suffix) for i in range(20) for suffix in ("tif", "parquet")):

@@ -1,8 +1,8 @@
 """All four stepwise selections on the manual features of CoNSeP's training split."""
 
-from common import parser, report, timed
-
 import nuclei_features as nf
+
+from .common import parser, report, timed
 
 train, _ = nf.datasets.load_consep(parser(__doc__).parse_args().data)
 features = nf.ManualEncoder().set_output(transform="pandas").fit_transform(train)

@@ -84,7 +84,8 @@ def _renamed(old: Entries, **names: str) -> Entries:
 
 
 def _encoder(old: Entries) -> Entries:
-    return _renamed(old, columns="feature_names_out_", mpp="mpp_") | {"mpp_tolerance": RESAMPLING_TOLERANCE}
+    sizes = {"mpp_tolerance": RESAMPLING_TOLERANCE, "estimated_mpp": None}
+    return _renamed(old, columns="feature_names_out_", mpp="mpp_") | sizes
 
 
 def _framing(context: int, align: bool) -> Entries:
@@ -111,6 +112,7 @@ def _trained(old: Entries, is_supervised: bool = False) -> Entries:
         }
     model = {"@record": "trained_model", "close_up": close_up, "precision": "float32", "length_floor": 1}
     model |= _renamed(old, mean="mean_", scale="scale_") | {"descriptor_weight": 0.25, "descriptor_limit": 4}
+    model["close_up_weight"] = 1
     return _encoder(old) | _renamed(old, history="history_") | {"model": model, "spread": spread}
 
 
@@ -171,7 +173,7 @@ def _detector(old: Entries) -> Entries:
     return report | _renamed(old, threshold="threshold_") | {"cascade": cascade}
 
 
-TRAINED = {"mpp": None, "callbacks": None, "domain_weight": 10.0}
+TRAINED = {"weights": "pathology", "mpp": None, "callbacks": None, "domain_weight": 10.0}
 # For each class: the parameters that it has gained, an attribute that shows a fit, and what converts that fit.
 ESTIMATORS: dict[str, tuple[Entries, str, Callable[[Entries], Entries]]] = {
     "ManualEncoder": ({"mpp": None}, "mpp_", _manual),

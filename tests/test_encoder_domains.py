@@ -7,7 +7,7 @@ from sklearn.pipeline import make_pipeline
 
 import nuclei_features as nf
 
-QUICK = {"max_epochs": 1, "batch_size": 16, "width": 8, "random_state": 0, "verbose": False}
+QUICK = {"context": False, "max_epochs": 1, "batch_size": 16, "width": 8, "random_state": 0, "verbose": False}
 
 
 def images_of(nuclei):
@@ -15,11 +15,13 @@ def images_of(nuclei):
 
 
 @pytest.mark.parametrize("kind", [nf.BTEncoder, nf.MoCoEncoder, nf.SupervisedEncoder])
-def test_domains_train_rpdac_and_drop_the_colours(kind, nuclei, tmp_path):
+def test_domains_train_rpdac(kind, nuclei, tmp_path):
     domains = np.c_[images_of(nuclei), images_of(nuclei) < "synthetic_2"]
     y = nuclei["type"].where(np.arange(len(nuclei)) % 5 > 0)
-    adapted, unweighted = (kind(**QUICK, domain_weight=w).fit(nuclei, y, domains=domains) for w in (1, 0))
-    assert adapted.spread_.shape == (2,) and not [name for name in adapted.get_feature_names_out() if "hue" in name]
+    adapted, unweighted = (
+        kind(**QUICK | {"context": True}, domain_weight=w).fit(nuclei, y, domains=domains) for w in (1, 0)
+    )
+    assert adapted.spread_.shape == (2,)
     assert np.abs(adapted.transform(nuclei) - unweighted.transform(nuclei)).max() > 1e-3
     adapted.save(tmp_path / "file")
     np.testing.assert_array_equal(nf.load(tmp_path / "file").transform(nuclei), adapted.transform(nuclei))

@@ -26,8 +26,9 @@ ENCODERS = {
     "manual": lambda _: nf.ManualEncoder(),
     "bt": lambda _: nf.BTEncoder(sdcl=True, **QUICK),
     "bt-paper": lambda _: nf.BTEncoder(recipe="paper", context=False, inject_size=False, **QUICK),
-    "moco": lambda _: nf.MoCoEncoder(**QUICK),
+    "moco": lambda _: nf.MoCoEncoder(context=False, **QUICK),
     "supervised": lambda _: nf.SupervisedEncoder(**QUICK),
+    "pathology": lambda _: nf.PretrainedEncoder(),
     "pretrained": lambda weights: nf.PretrainedEncoder(weights, n_components=16),
     "neighborhood": lambda _: nf.NeighborhoodEncoder(nf.ManualEncoder(), 3),
 }
@@ -65,6 +66,7 @@ def test_a_row_does_not_depend_on_the_others(fitted, features, nuclei):
 
 def test_a_row_does_not_depend_on_the_tiling(fitted, features, nuclei, monkeypatch):
     monkeypatch.setattr("nuclei_features.views.tiles._cells", lambda masks, positions, size: positions % 5)
+    monkeypatch.setattr("nuclei_features.encoders._surroundings.SCENE_SIZE", 70)
     same(fitted.transform(nuclei), features)
 
 
@@ -87,7 +89,7 @@ def test_inputs(fitted, features, nuclei):
 def test_crops(encoder, image):
     crops = np.stack([image[i : i + 12, :12] for i in range(6)])
     fitted = clone(encoder).set_params(mpp=0.3).fit(crops, [0, 1] * 3)
-    assert fitted.mpp_ == 0.3
+    assert fitted.mpp_ == (0.5 if getattr(encoder, "model", None) == "pathology" else 0.3)
     same(fitted.transform([(crop, np.ones((12, 12), bool)) for crop in crops]), fitted.transform(list(crops)))
 
 

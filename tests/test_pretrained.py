@@ -45,7 +45,7 @@ def test_without_weights_the_error_says_what_to_do(monkeypatch, nuclei):
     monkeypatch.setattr("huggingface_hub.try_to_load_from_cache", lambda *args: None)
     monkeypatch.setattr("huggingface_hub.hf_hub_download", offline)
     with pytest.raises(OSError, match=r"timm/resnet50\.tv_in1k.*pass that file's path"):
-        nf.PretrainedEncoder().fit(nuclei)
+        nf.PretrainedEncoder("resnet50").fit(nuclei)
     with pytest.raises(FileNotFoundError, match="resnet18"):
         nf.PretrainedEncoder("vgg").fit(nuclei)
 

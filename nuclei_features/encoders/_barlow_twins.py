@@ -8,17 +8,18 @@ import numpy as np
 from sklearn.utils import check_scalar
 from torch import Tensor
 
-from ..nn import BarlowTwinsLoss, Headed, SResNet, projector
+from ..nn import BarlowTwinsLoss, Headed, projector
+from ._objective import Branch, Objective
 from ._recipes import Recipe
-from ._trained import Objective, TrainedEncoder
+from ._trained import TrainedEncoder
 
 
 class BTEncoder(TrainedEncoder):
     """Learns without labels, by making two views of a nucleus agree while the features stay uncorrelated.
 
-    Half of the time, the second view is of a nearby nucleus that looks alike. The output is the network's
-    encoding, standardised and of unit length, followed by up to 12 plain descriptors of size, tone and crowding.
-    ``recipe="paper"`` has neither look-alikes nor descriptors.
+    Half of the time, the second view is of a nearby nucleus that looks alike. The output is the close-up's
+    encoding and the logarithms of the nucleus's breadth and length, followed by the encoding of its surroundings.
+    ``recipe="paper"`` has neither look-alikes nor those two columns.
 
     Parameters
     ----------
@@ -29,8 +30,11 @@ class BTEncoder(TrainedEncoder):
     inject_size : bool, default=True
         Give the network each nucleus's height and width.
     context : bool or int, default=True
-        Also look at a window around the nucleus: True is about 10 nuclei across, or give its side in pixels,
-        at most 512, which is rounded to a multiple of 32.
+        Also see the surroundings, through a `TissueNetwork`. Its wide view is 48 µm across, or give that side in
+        pixels, at most 512.
+    weights : {"pathology", "imagenet", None}, default="pathology"
+        Where that network starts: from nothing, from ImageNet's ResNet-18, which is downloaded, or as the tissue
+        network in the package. That one stays as it is; the others are trained too, which takes longer.
     depth : int or three ints, default=1
         Residual blocks in each stage; the paper has (3, 4, 3).
     width : int, default=16
@@ -61,16 +65,19 @@ class BTEncoder(TrainedEncoder):
 
     Attributes
     ----------
-    network_ : SResNet, on the CPU
+    network_ : SResNet
+        The close-up's, on the CPU.
     history_ : DataFrame
         skorch's history, with a row for each update: its `step`, `seconds`, `loss` and `epoch`, and what the
         callbacks recorded.
     context_ : int
-        The side of the context window in pixels, or 0.
+        The side of the wide view in pixels, or 0.
     spread_ : array or None
         For each kind of domain that varies, the variance of RP-DAC's prototypes. None without domains.
     mpp_ : float or None
-        The pixel size at which nuclei are encoded.
+        The pixel size at which the close-up sees nuclei.
+    estimated_mpp_ : float or None
+        What images that state no size are taken to have, if it was fitted on such with `context`.
     """
 
     _prefix = "bt"
@@ -83,6 +90,7 @@ class BTEncoder(TrainedEncoder):
         sdcl: bool = False,
         inject_size: bool = True,
         context: bool | int = True,
+        weights: str | None = "pathology",
         depth: int | tuple[int, int, int] = 1,
         width: int = 16,
         domain_weight: float = 10.0,
@@ -103,6 +111,7 @@ class BTEncoder(TrainedEncoder):
             sdcl=sdcl,
             inject_size=inject_size,
             context=context,
+            weights=weights,
             depth=depth,
             width=width,
             domain_weight=domain_weight,
@@ -126,7 +135,7 @@ class BTEncoder(TrainedEncoder):
 
         return super().search_space() | {"lambda_": FloatDistribution(1 / 1280, 1 / 12.8, log=True)}
 
-    def _objective(self, network: SResNet, targets: np.ndarray, recipe: Recipe) -> Objective:
+    def _objective(self, network: Branch, targets: np.ndarray, recipe: Recipe) -> Objective:
         check_scalar(self.lambda_, "lambda_", Real, min_val=0)
         head = projector(network.out_features, recipe.projector_width, 64)
         return Objective(Headed(network, head), _OfTwoViews(self.lambda_))

@@ -1,5 +1,6 @@
 """What every encoder shares."""
 
+import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from typing import Any, ClassVar, Self
@@ -16,6 +17,7 @@ from ..images import TOLERANCE, check_mpp, settle_sizes
 from ..table import NucleiArray, as_nuclei, match_rows
 from ..views.resample import pixel_size
 from ..views.tiles import TILE_SIZE, Tile, iter_tiles
+from ._size_estimate import estimate_pixel_size
 
 Chunks = Iterator[tuple[np.ndarray, np.ndarray]]
 
@@ -26,7 +28,12 @@ class Encoder(SaveMixin, TransformerMixin, BaseEstimator, ABC):
     A subclass learns in `_fit`, and yields row numbers with their features, in any order, from `_encode`.
     """
 
-    _saved: ClassVar = {"columns": "feature_names_out_", "mpp": "mpp_", "mpp_tolerance": "mpp_tolerance_"}
+    _saved: ClassVar = {
+        "columns": "feature_names_out_",
+        "mpp": "mpp_",
+        "mpp_tolerance": "mpp_tolerance_",
+        "estimated_mpp": "estimated_mpp_",
+    }
     _live: ClassVar[tuple[str, ...]] = ("mpp",)
     _reads_y: ClassVar[bool] = False
 
@@ -34,6 +41,7 @@ class Encoder(SaveMixin, TransformerMixin, BaseEstimator, ABC):
     feature_names_out_: np.ndarray
     mpp_: float | None
     mpp_tolerance_: float  # an image that is this close to `mpp_` is not resampled
+    estimated_mpp_: float | None  # of the images that state none, if none did in `fit` and a size was needed
 
     @abstractmethod
     def _fit(self, nuclei: NucleiArray, y: Any, **params: Any) -> np.ndarray | None:
@@ -64,6 +72,8 @@ class Encoder(SaveMixin, TransformerMixin, BaseEstimator, ABC):
             params["domains"] = _looked_up(params["domains"], X, nuclei)
         params = {name: match_rows(X, values, name) for name, values in params.items()}
         with undone_on_failure(self):
+            self.estimated_mpp_ = self._estimated_size(nuclei)
+            nuclei = nuclei.with_mpp(self.estimated_mpp_)
             self.mpp_, self.mpp_tolerance_ = self._size_to_work_at(nuclei), TOLERANCE
             return nuclei, self._fit(nuclei, match_rows(X, y, "y") if self._reads_y else y, **params)
 
@@ -76,6 +86,21 @@ class Encoder(SaveMixin, TransformerMixin, BaseEstimator, ABC):
             except ValueError as error:
                 raise ValueError(f"{error}; that is an argument of read_nuclei") from None
         return nuclei.with_mpp(self.mpp)
+
+    def _needs_size(self) -> bool:
+        """Whether it has a network that works at a fixed pixel size."""
+        return False
+
+    def _estimated_size(self, nuclei: NucleiArray) -> float | None:
+        if not self._needs_size() or pixel_size(nuclei) is not None:
+            return None
+        estimate = estimate_pixel_size(nuclei)
+        warnings.warn(
+            f"the images state no pixel size, so {type(self).__name__} takes them, and later ones that state none, "
+            f"to have {estimate:g} µm per pixel, an estimate from the size of their nuclei; pass mpp= if you know it",
+            stacklevel=4,
+        )
+        return estimate
 
     def _size_to_work_at(self, nuclei: NucleiArray) -> float | None:
         return pixel_size(nuclei)
@@ -95,7 +120,7 @@ class Encoder(SaveMixin, TransformerMixin, BaseEstimator, ABC):
     def transform(self, X: Any) -> np.ndarray:
         """The features of each nucleus, as float32 of shape (n_nuclei, n_features), in the order of `X`."""
         check_is_fitted(self)
-        return self._transform(as_nuclei(X).with_mpp(self.mpp))
+        return self._transform(as_nuclei(X).with_mpp(self.mpp or self.estimated_mpp_))
 
     def _transform(self, nuclei: NucleiArray) -> np.ndarray:
         self._check_size(nuclei)
@@ -140,8 +165,13 @@ def numbered(prefix: str, n: int) -> np.ndarray:
     return np.array([f"{prefix}_{i}" for i in range(n)], object)
 
 
+def joined(chunks: list[tuple[np.ndarray, np.ndarray]]) -> tuple[np.ndarray, np.ndarray]:
+    rows, values = zip(*chunks, strict=True)
+    return np.concatenate(rows), np.concatenate(values)
+
+
 def in_row_order(chunks: list[tuple[np.ndarray, np.ndarray]]) -> np.ndarray:
-    rows, values = (np.concatenate(part) for part in zip(*chunks, strict=True))
+    rows, values = joined(chunks)
     return values[np.argsort(rows)]
 
 

@@ -10,10 +10,11 @@ import torch
 from sklearn.utils import check_scalar
 from torch import Tensor, nn
 
-from ..nn import Headed, MoCoLoss, SResNet, projector
+from ..nn import Headed, MoCoLoss, projector
 from ..training import AfterUpdate
+from ._objective import Branch, Objective
 from ._recipes import Recipe
-from ._trained import Objective, TrainedEncoder
+from ._trained import TrainedEncoder
 
 
 class MoCoEncoder(TrainedEncoder):
@@ -32,8 +33,11 @@ class MoCoEncoder(TrainedEncoder):
     inject_size : bool, default=True
         Give the network each nucleus's height and width.
     context : bool or int, default=True
-        Also look at a window around the nucleus: True is about 10 nuclei across, or give its side in pixels,
-        at most 512, which is rounded to a multiple of 32.
+        Also see the surroundings, through a `TissueNetwork`. Its wide view is 48 µm across, or give that side in
+        pixels, at most 512.
+    weights : {"pathology", "imagenet", None}, default="pathology"
+        Where that network starts: from nothing, from ImageNet's ResNet-18, which is downloaded, or as the tissue
+        network in the package. That one stays as it is; the others are trained too, which takes longer.
     depth : int or three ints, default=1
         Residual blocks in each stage; the paper has (3, 4, 3).
     width : int, default=16
@@ -64,16 +68,19 @@ class MoCoEncoder(TrainedEncoder):
 
     Attributes
     ----------
-    network_ : SResNet, on the CPU
+    network_ : SResNet
+        The close-up's, on the CPU.
     history_ : DataFrame
         skorch's history, with a row for each update: its `step`, `seconds`, `loss` and `epoch`, and what the
         callbacks recorded.
     context_ : int
-        The side of the context window in pixels, or 0.
+        The side of the wide view in pixels, or 0.
     spread_ : array or None
         For each kind of domain that varies, the variance of RP-DAC's prototypes. None without domains.
     mpp_ : float or None
-        The pixel size at which nuclei are encoded.
+        The pixel size at which the close-up sees nuclei.
+    estimated_mpp_ : float or None
+        What images that state no size are taken to have, if it was fitted on such with `context`.
     """
 
     _prefix = "moco"
@@ -87,6 +94,7 @@ class MoCoEncoder(TrainedEncoder):
         sdcl: bool = False,
         inject_size: bool = True,
         context: bool | int = True,
+        weights: str | None = "pathology",
         depth: int | tuple[int, int, int] = 1,
         width: int = 16,
         domain_weight: float = 10.0,
@@ -107,6 +115,7 @@ class MoCoEncoder(TrainedEncoder):
             sdcl=sdcl,
             inject_size=inject_size,
             context=context,
+            weights=weights,
             depth=depth,
             width=width,
             domain_weight=domain_weight,
@@ -132,7 +141,7 @@ class MoCoEncoder(TrainedEncoder):
 
         return super().search_space() | {"temperature": FloatDistribution(0.05, 1, log=True)}
 
-    def _objective(self, network: SResNet, targets: np.ndarray, recipe: Recipe) -> Objective:
+    def _objective(self, network: Branch, targets: np.ndarray, recipe: Recipe) -> Objective:
         check_scalar(self.momentum, "momentum", Real, min_val=0, max_val=1)
         check_scalar(self.queue_size, "queue_size", Integral, min_val=2)
         check_scalar(self.temperature, "temperature", Real, min_val=0, include_boundaries="neither")

@@ -1,7 +1,6 @@
-"""The encoder that borrows an ImageNet network."""
+"""The encoder that needs no training."""
 
 import copy
-from collections.abc import Iterable
 from numbers import Integral
 from pathlib import Path
 from typing import Any, ClassVar
@@ -11,30 +10,37 @@ import torch
 from sklearn.utils import check_scalar
 
 from .._progress import counted
-from ..nn import Runtime, pretrained_resnet
+from ..nn import Runtime, pretrained_resnet, shipped_network
 from ..table import NucleiArray
-from ..views.tiles import Tile, median_size, sample_tiles
+from ..views.tiles import median_size, some_rows
 from ..views.windows import Framing
 from ._base import Chunks, Encoder, in_row_order, numbered
-from ._readout import SampleReader, TileReader
+from ._readout import SampleReader, TileReader, TissueReader
 from ._reduction import Reduction
+from ._surroundings import Surroundings
+
+Reader = TissueReader | TileReader | SampleReader
 
 MODES = ("auto", "tile", "sample")
 HALVE_FROM = 14  # px across a nucleus; at 40×, half the resolution is as accurate and three times as fast
 
 
 class PretrainedEncoder(Encoder):
-    """Features of a network trained on ImageNet, standardised, reduced by PCA and scaled to unit length.
+    """Features of a network that is already trained, scaled to unit length.
+
+    The default, the tissue network in the package, needs no download and learns nothing in `fit`. The values of
+    any other network are standardised and reduced by PCA.
 
     Parameters
     ----------
-    model : str, path or torch.nn.Module, default="resnet50"
-        "resnet18", "resnet50", a Hugging Face repository or a local file with a ResNet's weights. Or any module
-        that takes ImageNet-normalised images of shape (n, 3, 224, 224) and gives vectors or feature maps.
+    model : str, path or torch.nn.Module, default="pathology"
+        "pathology" is the tissue network. Else "resnet18", "resnet50", a Hugging Face repository or a local file with
+        a ResNet's weights. Or any module that takes ImageNet-normalised images of shape (n, 3, 224, 224) and gives
+        vectors or feature maps.
     mode : {"auto", "tile", "sample"}, default="auto"
-        "tile" runs a ResNet's first three stages once over the tissue, and reads them at each nucleus and around
-        it. "sample" is the paper's way: each 32×32 sample, enlarged to 224, goes through the whole network.
-        "auto" is "tile", unless `model` is a module.
+        "tile" runs a network once over the tissue, and reads it at each nucleus and around it. "sample" is the
+        paper's way: each 32×32 sample, enlarged to 224, goes through the whole network, which is ResNet-50 unless
+        `model` names another ImageNet network. "auto" is "tile", unless `model` is a module.
     inject_size : bool, default=True
         Append the standardised logarithms of the nucleus's height and width.
     n_components : int or None, default=128
@@ -54,13 +60,16 @@ class PretrainedEncoder(Encoder):
     network_ : torch.nn.Module
     mean_, scale_, components_ : arrays
     mpp_ : float or None
+        The pixel size at which nuclei are encoded.
+    estimated_mpp_ : float or None
+        What images that state no size are taken to have, if the tissue network was fitted on such.
     """
 
     _saved: ClassVar = Encoder._saved | {"reader": "reader_", "reduction": "reduction_", "precision": "precision_"}
 
     def __init__(
         self,
-        model: str | Path | torch.nn.Module = "resnet50",
+        model: str | Path | torch.nn.Module = "pathology",
         *,
         mode: str = "auto",
         inject_size: bool = True,
@@ -97,15 +106,32 @@ class PretrainedEncoder(Encoder):
     def components_(self) -> np.ndarray | None:
         return self.reduction_.components
 
+    def _needs_size(self) -> bool:
+        return isinstance(self.model, str) and self.model == "pathology" and self.mode != "sample"
+
+    def _size_to_work_at(self, nuclei: NucleiArray) -> float | None:
+        own = super()._size_to_work_at(nuclei)
+        return shipped_network().tissue.mpp if self._needs_size() else own
+
     def _fit(self, nuclei: NucleiArray, y: Any, **params: Any) -> np.ndarray | None:
         self._check_parameters()
-        tiles = list(sample_tiles(nuclei, self.mpp_, self.max_samples, np.random.default_rng(0), self.tile_size))
-        self.reader_, self.precision_ = self._new_reader(tiles), "float32"
-        raw = in_row_order(list(self._read(tiles, sum(len(tile.rows) for tile in tiles))))
-        self.reduction_ = Reduction.fitted(raw, self.n_components, self.inject_size)
+        self.precision_, raw = Runtime.on(self.device).precision, None
+        if self._needs_size():
+            self.reader_: Reader = TissueReader(Surroundings(copy.deepcopy(shipped_network().tissue)))
+            self.reduction_ = Reduction.fixed(self.reader_.network.out_features, self.inject_size)
+        else:
+            self.reader_ = self._borrowed_reader(self._sample(nuclei))
+            raw = in_row_order(list(self._read(self._sample(nuclei))))
+            self.reduction_ = Reduction.fitted(raw, self.inject_size)
+        if self.n_components is not None and self.n_components < self.reduction_.n_values:
+            raw = in_row_order(list(self._read(self._sample(nuclei)))) if raw is None else raw
+            self.reduction_ = self.reduction_.shortened(raw, self.n_components)
         sizes = ["pretrained_height", "pretrained_width"] if self.inject_size else []
         self.feature_names_out_ = np.array([*numbered("pretrained", self.reduction_.n_values), *sizes], object)
-        return self.reduction_.apply(raw) if len(raw) == len(nuclei) else None
+        return self.reduction_.apply(raw) if raw is not None and len(raw) == len(nuclei) else None
+
+    def _sample(self, nuclei: NucleiArray) -> NucleiArray:
+        return nuclei[some_rows(nuclei, self.max_samples, np.random.default_rng(0))]
 
     def _check_parameters(self) -> None:
         if self.mode not in MODES or (isinstance(self.model, torch.nn.Module) and self.mode == "tile"):
@@ -114,17 +140,22 @@ class PretrainedEncoder(Encoder):
             if getattr(self, name) is not None:
                 check_scalar(getattr(self, name), name, Integral, min_val=1)
 
-    def _new_reader(self, tiles: list[Tile]) -> TileReader | SampleReader:
+    def _borrowed_reader(self, nuclei: NucleiArray) -> TileReader | SampleReader:
         if isinstance(self.model, torch.nn.Module):
             return SampleReader(copy.deepcopy(self.model).eval().cpu(), Framing())
         if self.mode == "sample":
-            return SampleReader(pretrained_resnet(self.model), Framing())
-        return TileReader(pretrained_resnet(self.model, 3), shrink=2 if median_size(tiles) >= HALVE_FROM else 1)
+            return SampleReader(pretrained_resnet("resnet50" if self.model == "pathology" else self.model), Framing())
+        is_large = median_size(list(self._tiles(nuclei))) >= HALVE_FROM
+        return TileReader(pretrained_resnet(self.model, 3), shrink=2 if is_large else 1)
 
-    def _read(self, tiles: Iterable[Tile], total: int) -> Chunks:
-        chunks = self.reader_.read(tiles, Runtime.on(self.device, self.precision_))
-        return counted(chunks, total, type(self).__name__, self.verbose)
+    def _read(self, nuclei: NucleiArray) -> Chunks:
+        runtime = Runtime.on(self.device, self.precision_)
+        if isinstance(self.reader_, TissueReader):
+            chunks = self.reader_.read(nuclei, runtime, self.tile_size)
+        else:
+            chunks = self.reader_.read(self._tiles(nuclei, self.tile_size), runtime)
+        return counted(chunks, len(nuclei), type(self).__name__, self.verbose)
 
     def _encode(self, nuclei: NucleiArray) -> Chunks:
-        for rows, raw in self._read(self._tiles(nuclei, self.tile_size), len(nuclei)):
+        for rows, raw in self._read(nuclei):
             yield rows, self.reduction_.apply(raw)

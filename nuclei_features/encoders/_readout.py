@@ -1,4 +1,4 @@
-"""Two ways to read a borrowed network at each nucleus."""
+"""Ways to read a trained network at each nucleus."""
 
 import copy
 from collections.abc import Iterable, Sequence
@@ -10,16 +10,38 @@ from torch.nn import functional
 
 from .._jit import fast_kernel
 from .._records import record
-from ..nn import MEAN, STD, ResNet, Runtime, as_batch, laid_out, normalised
+from ..nn import MEAN, STD, ResNet, Runtime, TissueNetwork, as_batch, laid_out, normalised
+from ..table import NucleiArray
 from ..views.batches import plain_batches
 from ..views.tiles import Tile
 from ..views.windows import Framing
 from ._base import Chunks
+from ._surroundings import Surroundings
 
 SURROUNDINGS = 112
 MIRRORED = 32
 ENLARGED = 224
 ROWS_AT_A_TIME = 2048
+
+
+@record("tissue_reader")
+class TissueReader:
+    """The tissue network's encoding of each nucleus. It reads the images at its own pixel size."""
+
+    surroundings: Annotated[Surroundings, "surroundings"]
+
+    @property
+    def network(self) -> TissueNetwork:
+        return self.surroundings.network
+
+    def read(self, nuclei: NucleiArray, runtime: Runtime, size: int) -> Chunks:
+        """The network's values, then the logarithms of the height and width in µm."""
+        sizes = np.empty((len(nuclei), 2), np.float32)
+        for source, rows in nuclei.by_source():
+            boxes = source.masks.boxes[nuclei.positions[rows]]
+            sizes[rows] = (boxes[:, 2:] - boxes[:, :2]) * source.image.mpp
+        for rows, encoding in self.surroundings.encode(nuclei, runtime, size):
+            yield rows, _with_sizes([encoding], sizes[rows])
 
 
 @record("tile_reader")

@@ -1,8 +1,8 @@
 """The choices that set our training apart from the paper's, beyond the encoders' parameters."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from ..views.augment import PAPER, Augmentation
+from ..views.augment import ANY_LAB, PAPER, Augmentation
 
 
 @dataclass(frozen=True)
@@ -15,14 +15,12 @@ class Recipe:
     projector_width: int
     label_smoothing: float
     lookalikes: float  # how often Barlow Twins takes its second view from a look-alike neighbour
-    descriptors: bool  # join plain measurements to a self-supervised encoding
+    descriptors: bool  # join the nucleus's size to a self-supervised encoding
 
 
 RECIPES = {
     "fast": Recipe(
-        Augmentation(
-            tilt=10, flip=True, zoom=0.12, stain=0.25, stain_shift=0.05, colour=0.15, grey=0.3, min_area=0.6, unmask=0.3
-        ),
+        replace(ANY_LAB, turn=0, tilt=10, zoom=0.12, min_area=0.6, unmask=0.3),
         channels=4,
         align=True,
         stride=2,

@@ -1,6 +1,7 @@
 """From a borrowed network's many values to a few that suit kNN."""
 
 import math
+from dataclasses import replace
 from typing import Annotated, Self
 
 import numpy as np
@@ -10,6 +11,8 @@ from .._records import record
 from ._base import unit_length
 
 SIZE_WEIGHT = 0.25  # of the two sizes together, beside the unit vector
+USUAL_SIDE, SIDE_SPREAD = 7.0, 0.4  # of a nucleus's box: in µm, and the deviation of its logarithm
+TISSUE_SIZE_WEIGHT = 0.08  # of each size, beside an encoding that knows much of it already
 
 
 @record("reduction")
@@ -34,17 +37,26 @@ class Reduction:
     size_weight: Annotated[float | None, "size_weight"]
 
     @classmethod
-    def fitted(cls, raw: np.ndarray, n_components: int | None, with_size: bool) -> Self:
+    def fitted(cls, raw: np.ndarray, with_size: bool) -> Self:
         mean, deviation, n_values = raw.mean(axis=0), raw.std(axis=0), raw.shape[1] - 2
         # The floor keeps a channel that is nearly dead on these images from blowing up on others.
         floor = 0.1 * deviation[:-2].mean() + 0.01 * np.abs(mean[:-2]).mean() + 1e-6
         scale = np.maximum(deviation, np.r_[np.full(n_values, floor), 0.05, 0.05], dtype=np.float32)
-        components = None
-        if n_components is not None and n_components < n_values:
-            components = randomized_svd(((raw - mean) / scale)[:, :-2], n_components, n_iter=4, random_state=0)[2]
         # This one keeps rounding noise small where a row lies at the mean, as the only row of a fit does.
         length_floor = 0.1 * math.sqrt(len(mean))
-        return cls(mean, scale, components, length_floor, SIZE_WEIGHT / math.sqrt(2) if with_size else None)
+        return cls(mean, scale, None, length_floor, SIZE_WEIGHT / math.sqrt(2) if with_size else None)
+
+    @classmethod
+    def fixed(cls, n_values: int, with_size: bool) -> Self:
+        """For the tissue network, whose values suit kNN as they are. It owes nothing to the data."""
+        mean = np.r_[np.zeros(n_values), np.log([USUAL_SIDE] * 2)].astype(np.float32)
+        scale = np.r_[np.ones(n_values), [SIDE_SPREAD] * 2].astype(np.float32)
+        return cls(mean, scale, None, 0.1, TISSUE_SIZE_WEIGHT if with_size else None)
+
+    def shortened(self, raw: np.ndarray, n_components: int) -> Self:
+        """With only the leading axes of these rows."""
+        values = ((raw - self.mean) / self.scale)[:, :-2]
+        return replace(self, components=randomized_svd(values, n_components, n_iter=4, random_state=0)[2])
 
     @property
     def n_values(self) -> int:

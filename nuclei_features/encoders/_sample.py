@@ -12,8 +12,8 @@ from ..training import Augmenter, Batch
 from ..views.batches import training_windows
 from ..views.lookalikes import find_lookalikes
 from ..views.render import render, render_plain
-from ..views.tiles import Tile, median_size, sample_tiles
-from ..views.windows import MAX_CONTEXT, VIEW_SIZE, Framing, Windows, window_bytes
+from ..views.tiles import Tile, sample_tiles
+from ..views.windows import Framing, Windows, window_bytes
 from ._close_up import CloseUp
 from ._recipes import Recipe
 
@@ -28,6 +28,7 @@ class Sample:
 
     Attributes
     ----------
+    nuclei : NucleiArray
     tiles : list of Tile
         Where the nuclei lie. Their rows, end to end, are those of the windows.
     windows : Windows
@@ -36,6 +37,7 @@ class Sample:
         Of the kinds that vary among these rows.
     """
 
+    nuclei: NucleiArray
     tiles: list[Tile]
     windows: Windows
     targets: np.ndarray
@@ -68,26 +70,12 @@ class Sample:
 
     def _tissue(self, rows: np.ndarray) -> Iterator[np.ndarray]:
         for views in render_plain(self.windows, rows):
-            yield from 255 * views.get("context", views["x"])[:, :3].permute(0, 2, 3, 1).numpy()
+            yield from 255 * views["x"][:, :3].permute(0, 2, 3, 1).numpy()
 
 
 def _shuffled(n: int, size: int, random: np.random.Generator) -> Iterator[np.ndarray]:
     while True:
         yield from random.permutation(n)[: n - n % size].reshape(-1, size)
-
-
-def _draw_tiles(
-    nuclei: NucleiArray, mpp: float | None, max_samples: int | None, random: np.random.Generator
-) -> list[Tile]:
-    return [tile.kept(MAX_CONTEXT) for tile in sample_tiles(nuclei, mpp, max_samples, random)]
-
-
-def _context_side(context: bool | int, nuclei_across: int, tiles: list[Tile]) -> int:
-    """In pixels: as given, or for True so many of the median nucleus; rounded to what a view can show."""
-    if not context:
-        return 0
-    side = min(nuclei_across * median_size(tiles), MAX_CONTEXT) if isinstance(context, bool | np.bool_) else context
-    return VIEW_SIZE * max(round(side / VIEW_SIZE), 1)
 
 
 def _affordable(tiles: list[Tile], framing: Framing, max_samples: int) -> int:
@@ -103,16 +91,15 @@ def draw_sample(
     *,
     mpp: float | None,
     max_samples: int | None,
-    context: bool | int,
-    nuclei_across: int,
     align: bool,
     random: np.random.Generator,
 ) -> Sample:
-    """Draw at most `max_samples` rows, and fewer if they are large; choose the context's size; cut their windows."""
-    tiles = _draw_tiles(nuclei, mpp, max_samples, random)
-    framing = Framing(_context_side(context, nuclei_across, tiles), align)
+    """Draw at most `max_samples` rows, and fewer if they are large; cut their windows."""
+    tiles = list(sample_tiles(nuclei, mpp, max_samples, random))
+    framing = Framing(align=align)
     most = _affordable(tiles, framing, max_samples or len(nuclei))
     if most < sum(len(tile.rows) for tile in tiles):
-        tiles = _draw_tiles(nuclei, mpp, most, random)
+        tiles = list(sample_tiles(nuclei, mpp, most, random))
     rows = np.concatenate([tile.rows for tile in tiles])
-    return Sample(tiles, training_windows(tiles, framing), targets[rows].astype(np.int64), varying(domains[rows]))
+    windows = training_windows(tiles, framing)
+    return Sample(nuclei[rows], tiles, windows, targets[rows].astype(np.int64), varying(domains[rows]))

@@ -8,15 +8,16 @@ from sklearn.utils import Tags
 from torch import nn
 
 from .._labels import encode_labels
-from ..nn import Headed, SResNet
+from ..nn import Headed
+from ._objective import Branch, Objective
 from ._recipes import Recipe
-from ._trained import Objective, TrainedEncoder
+from ._trained import TrainedEncoder
 
 
 class SupervisedEncoder(TrainedEncoder):
     """Learns to classify `y`, skipping the rows where it is missing.
 
-    The output is the classifier's input, standardised and of unit length.
+    The output is the close-up's encoding, which its classifier reads, followed by that of the surroundings.
 
     Parameters
     ----------
@@ -25,8 +26,11 @@ class SupervisedEncoder(TrainedEncoder):
     inject_size : bool, default=True
         Give the network each nucleus's height and width.
     context : bool or int, default=True
-        Also look at a window around the nucleus: True is about 14 nuclei across, or give its side in pixels,
-        at most 512, which is rounded to a multiple of 32.
+        Also see the surroundings, through a `TissueNetwork`. Its wide view is 48 µm across, or give that side in
+        pixels, at most 512.
+    weights : {"pathology", "imagenet", None}, default="pathology"
+        Where that network starts: from nothing, from ImageNet's ResNet-18, which is downloaded, or as the tissue
+        network in the package. It goes on learning from the labels.
     depth : int or three ints, default=1
         Residual blocks in each stage; the paper has (3, 4, 3).
     width : int, default=16
@@ -38,7 +42,7 @@ class SupervisedEncoder(TrainedEncoder):
     mpp : float, optional
         µm per pixel of the crops and images that state none.
     max_epochs : int, optional
-        By default it trains for 2,000 steps, whatever the amount of data, but for at most 40 epochs.
+        By default it trains for 1,200 steps, whatever the amount of data, but for at most 40 epochs.
     max_samples : int or None, default=20000
         The most nuclei to train on. Each may take 32 kB, so fewer are drawn if they are very large.
     max_time : float, optional
@@ -57,23 +61,27 @@ class SupervisedEncoder(TrainedEncoder):
 
     Attributes
     ----------
-    network_ : SResNet, on the CPU
+    network_ : SResNet
+        The close-up's, on the CPU.
     history_ : DataFrame
         skorch's history, with a row for each update: its `step`, `seconds`, `loss` and `epoch`, and what the
         callbacks recorded.
     context_ : int
-        The side of the context window in pixels, or 0.
+        The side of the wide view in pixels, or 0.
     spread_ : array or None
         For each kind of domain that varies, the variance of RP-DAC's prototypes. None without domains.
     mpp_ : float or None
-        The pixel size at which nuclei are encoded.
+        The pixel size at which the close-up sees nuclei.
+    estimated_mpp_ : float or None
+        What images that state no size are taken to have, if it was fitted on such with `context`.
     """
 
     _prefix = "supervised"
     _reads_y = True
     _n_views = 1
-    _usual_steps = 2000
-    _nuclei_across = 14
+    _usual_steps = 1200
+    _close_up_weight = 0.7
+    _tunes_shipped_weights = True
     _has_descriptors = False
 
     def __init__(
@@ -82,6 +90,7 @@ class SupervisedEncoder(TrainedEncoder):
         sdcl: bool = False,
         inject_size: bool = True,
         context: bool | int = True,
+        weights: str | None = "pathology",
         depth: int | tuple[int, int, int] = 1,
         width: int = 16,
         domain_weight: float = 10.0,
@@ -102,6 +111,7 @@ class SupervisedEncoder(TrainedEncoder):
             sdcl=sdcl,
             inject_size=inject_size,
             context=context,
+            weights=weights,
             depth=depth,
             width=width,
             domain_weight=domain_weight,
@@ -122,7 +132,7 @@ class SupervisedEncoder(TrainedEncoder):
     def _targets(self, y: Any, n_rows: int) -> np.ndarray:
         return encode_labels(y, n_rows, type(self).__name__)[0]
 
-    def _objective(self, network: SResNet, targets: np.ndarray, recipe: Recipe) -> Objective:
+    def _objective(self, network: Branch, targets: np.ndarray, recipe: Recipe) -> Objective:
         head = nn.Linear(network.out_features, int(targets.max()) + 1)
         return Objective(Headed(network, head), nn.CrossEntropyLoss(label_smoothing=recipe.label_smoothing))
 

@@ -5,12 +5,10 @@ from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from functools import partial
 from numbers import Integral, Real
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.utils import check_scalar
-from skorch.callbacks import Callback
-from torch import nn
 
 from .._domains import encode_domains
 from .._fitting import chosen
@@ -21,28 +19,22 @@ from ..table import NucleiArray
 from ..training import Adaptation, AfterUpdate, Budget, Optimisation, Schedule, train
 from ..views.descriptors import Descriptors
 from ..views.render import render
-from ..views.windows import MAX_CONTEXT, Windows
 from ._base import Chunks, Encoder
 from ._close_up import CloseUp
+from ._context import LR_FACTORS, Context, wide_view_um
+from ._objective import Branch, Objective, paired, side_by_side
 from ._recipes import RECIPES, Recipe
 from ._sample import Sample, draw_sample
 from ._trained_model import TrainedModel, calibrate
 
 CALIBRATION_ROWS = 2048
 MOST_EPOCHS = 40  # unless `max_epochs` is given
+MAX_CONTEXT = 512
 COLLAPSED = 1e-3
 
 
-class Objective(NamedTuple):
-    """The loss of a batch is ``criterion(module(**views), targets)``, where `views` holds each view in turn."""
-
-    module: nn.Module
-    criterion: nn.Module
-    hooks: Sequence[Callback] = ()
-
-
 class TrainedEncoder(Encoder):
-    """An `SResNet`, trained on augmented views. A subclass supplies the objective, and documents the parameters."""
+    """A close-up `SResNet` beside a view of the surroundings. A subclass has the objective and the documentation."""
 
     _saved: ClassVar = Encoder._saved | {"model": "model_"}
     _reported: ClassVar = {"history": "history_", "spread": "spread_"}
@@ -50,7 +42,8 @@ class TrainedEncoder(Encoder):
     _prefix: ClassVar[str]
     _n_views: ClassVar[int] = 2
     _usual_steps: ClassVar[int] = 500
-    _nuclei_across: ClassVar[int] = 10
+    _close_up_weight: ClassVar[float] = 0.4  # beside the surroundings' encoding, both being of unit length
+    _tunes_shipped_weights: ClassVar[bool] = False
     _pairs_lookalikes: ClassVar[bool] = False
     _has_descriptors: ClassVar[bool] = True
 
@@ -62,6 +55,7 @@ class TrainedEncoder(Encoder):
         sdcl: bool,
         inject_size: bool,
         context: bool | int,
+        weights: str | None,
         depth: int | tuple[int, int, int],
         width: int,
         domain_weight: float,
@@ -81,6 +75,7 @@ class TrainedEncoder(Encoder):
         self.sdcl = sdcl
         self.inject_size = inject_size
         self.context = context
+        self.weights = weights
         self.depth = depth
         self.width = width
         self.domain_weight = domain_weight
@@ -98,7 +93,7 @@ class TrainedEncoder(Encoder):
         self.verbose = verbose
 
     @abstractmethod
-    def _objective(self, network: SResNet, targets: np.ndarray, recipe: Recipe) -> Objective: ...
+    def _objective(self, network: Branch, targets: np.ndarray, recipe: Recipe) -> Objective: ...
 
     def _targets(self, y: Any, n_rows: int) -> np.ndarray:
         """An integer for each row, for the criterion; negative leaves the row out."""
@@ -110,7 +105,10 @@ class TrainedEncoder(Encoder):
 
     @property
     def context_(self) -> int:
-        return self.model_.close_up.framing.context
+        surroundings = self.model_.surroundings
+        if surroundings is None or self.mpp_ is None:
+            return self.model_.close_up.framing.context
+        return round(wide_view_um(surroundings.network) / self.mpp_)
 
     def fit(
         self, X: Any, y: Any = None, *, domains: Any = None, monitor: Callable[[Self, float], None] | None = None
@@ -119,7 +117,7 @@ class TrainedEncoder(Encoder):
 
         `domains` says which slide, scanner or tissue each row is from, with a column for each such kind. It may also
         be a column's name, or "image". The features then carry less of it: each domain is spread over the stains
-        of all, RP-DAC hides what is left, and the descriptors of colour are left out.
+        of all, and RP-DAC hides what is left from the close-up. Stain alone needs none of this.
 
         `monitor`, if given, is called after each of the first three quarters of the training with the encoder,
         which can already `transform`, and the progress. It may raise to stop the fit.
@@ -139,24 +137,30 @@ class TrainedEncoder(Encoder):
             "max_epochs": IntDistribution(1, 20, log=True),
         }
 
+    def _needs_size(self) -> bool:
+        return bool(self.context)
+
     def _fit(self, nuclei: NucleiArray, y: Any, domains: Any = None, monitor: Any = None, **params: Any) -> None:
         budget, recipe = Budget(self.max_epochs, self.max_time), chosen("recipe", self.recipe, RECIPES)
-        optimisation = Optimisation(
-            self.lr, self.weight_decay, decoupled=recipe.one_cycle, callbacks=self.callbacks, verbose=self.verbose
-        )
+        optimisation = self._optimisation(recipe)
         self._check_parameters()
         runtime, random = Runtime.on(self.device), generator(self.random_state)
         targets, codes = self._targets(y, len(nuclei)), encode_domains(domains, len(nuclei), "rows")
         with seeded(int(random.integers(2**63))):
-            network = self._new_network(recipe)
+            network, context = self._new_network(recipe), self._new_context()
             objective = self._objective(network, targets, recipe)
+            if context is not None and context.learns:
+                objective = side_by_side(objective, self._objective(context.branch(), targets, recipe))
 
         sample = self._draw_sample(nuclei, targets, codes, recipe, random)
-        close_up = CloseUp(network, sample.windows.framing, self._descriptors(recipe, bool(sample.domains.size)))
+        close_up = CloseUp(network, sample.windows.framing, self._descriptors(recipe))
         size, held = min(self.batch_size, len(sample)), np.sort(random.permutation(len(sample))[:CALIBRATION_ROWS])
-        schedule = self._schedule(budget, recipe, len(sample) / size, len(held) / size)
         lookalikes = recipe.lookalikes if self._pairs_lookalikes else 0
-        settle = partial(self._settle, close_up, sample.windows, runtime)
+        batches = sample.batches(close_up, recipe, size, self._n_views, lookalikes, random)
+        if context is not None and context.learns:
+            batches = paired(batches, context.batches(sample.nuclei, sample.targets, size, self._n_views, random))
+        schedule = self._schedule(budget, recipe, len(sample) / size, len(held) / size)
+        settle = partial(self._settle, close_up, context, sample, runtime)
 
         def show_progress(progress: float) -> None:
             settle(held[::4])
@@ -165,7 +169,7 @@ class TrainedEncoder(Encoder):
         self.history_, spread = train(
             objective.module,
             objective.criterion,
-            sample.batches(close_up, recipe, size, self._n_views, lookalikes, random),
+            batches,
             schedule,
             optimisation,
             runtime,
@@ -180,6 +184,16 @@ class TrainedEncoder(Encoder):
                 "Check that the images differ, or lower lr and weight_decay",
                 stacklevel=4,
             )
+
+    def _optimisation(self, recipe: Recipe) -> Optimisation:
+        return Optimisation(
+            self.lr,
+            self.weight_decay,
+            decoupled=recipe.one_cycle,
+            lr_factors={"*.tissue.*": chosen("weights", self.weights, LR_FACTORS)},
+            callbacks=self.callbacks,
+            verbose=self.verbose,
+        )
 
     def _check_parameters(self) -> None:
         check_scalar(self.batch_size, "batch_size", Integral, min_val=2)
@@ -196,9 +210,14 @@ class TrainedEncoder(Encoder):
             in_channels=recipe.channels,
             sdcl=bool(self.sdcl),
             inject_size=bool(self.inject_size),
-            context=bool(self.context),
             stride=recipe.stride,
         )
+
+    def _new_context(self) -> Context | None:
+        if not self.context or self.mpp_ is None:
+            return None
+        side = None if isinstance(self.context, bool | np.bool_) else self.context * self.mpp_
+        return Context.starting_from(self.weights, side, self._tunes_shipped_weights)
 
     def _draw_sample(
         self, nuclei: NucleiArray, targets: np.ndarray, domains: np.ndarray, recipe: Recipe, random: np.random.Generator
@@ -213,16 +232,14 @@ class TrainedEncoder(Encoder):
             domains,
             mpp=self.mpp_,
             max_samples=self.max_samples,
-            context=self.context,
-            nuclei_across=self._nuclei_across,
             align=recipe.align,
             random=random,
         )
 
-    def _descriptors(self, recipe: Recipe, has_domains: bool) -> Descriptors | None:
-        if not (recipe.descriptors and self._has_descriptors):
-            return None
-        return Descriptors(with_size=bool(self.inject_size), with_colour=not has_domains)
+    def _descriptors(self, recipe: Recipe) -> Descriptors | None:
+        if recipe.descriptors and self._has_descriptors and self.inject_size:
+            return Descriptors(with_size=True, with_colour=False)
+        return None
 
     def _schedule(self, budget: Budget, recipe: Recipe, epoch: float, calibration_batches: float) -> Schedule:
         steps = budget.steps(epoch, self._usual_steps, MOST_EPOCHS)
@@ -230,14 +247,18 @@ class TrainedEncoder(Encoder):
         reserve = calibration_batches / (3 * self._n_views)
         return Schedule(steps, budget.deadline, epoch=epoch, one_cycle=recipe.one_cycle, reserve=reserve)
 
-    def _settle(self, close_up: CloseUp, windows: Windows, runtime: Runtime, rows: np.ndarray) -> float:
-        """Become able to `transform`, with the network as it is now. Return the encoding's relative spread."""
-        self.model_, columns, spread = calibrate(close_up, windows, rows, runtime)
+    def _settle(
+        self, close_up: CloseUp, context: Context | None, sample: Sample, runtime: Runtime, rows: np.ndarray
+    ) -> float:
+        """Become able to `transform`, with the networks as they are now. Return the close-up's relative spread."""
+        surroundings = None if context is None else context.surroundings(sample.nuclei, len(rows), runtime)
+        weight = 1 if context is None else self._close_up_weight
+        self.model_, columns, spread = calibrate(close_up, sample.windows, rows, runtime, surroundings, weight)
         self.feature_names_out_ = np.array([f"{self._prefix}_{name}" for name in columns], object)
         return spread
 
     def _encode(self, nuclei: NucleiArray) -> Chunks:
-        chunks = self.model_.encode(self._tiles(nuclei), self.device)
+        chunks = self.model_.encode(nuclei, self._tiles, self.device)
         return counted(chunks, len(nuclei), type(self).__name__, self.verbose)
 
 

@@ -1,26 +1,31 @@
 """What a trained encoder predicts with, and how the scale of its output is set."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 
 from .._records import record
 from ..nn import Runtime
+from ..table import NucleiArray
 from ..views.batches import plain_batches
 from ..views.render import render_plain
 from ..views.tiles import Tile
 from ..views.windows import Windows
-from ._base import Chunks, unit_length
+from ._base import Chunks, in_row_order, joined, numbered, unit_length
 from ._close_up import CloseUp
+from ._surroundings import Surroundings
 
 DESCRIPTOR_WEIGHT = 0.25
 DESCRIPTOR_LIMIT = 4
+ROWS_AT_A_TIME = 4096
 
 
 @record("trained_model")
 class TrainedModel:
     """Gives the close-up's encoding, standardised and of unit length, followed by its weighted descriptors.
+
+    With `surroundings`, all those are multiplied by `close_up_weight`, and the surroundings come after them.
 
     Attributes
     ----------
@@ -39,9 +44,20 @@ class TrainedModel:
     length_floor: Annotated[float, "length_floor"]
     descriptor_weight: Annotated[float, "descriptor_weight"]
     descriptor_limit: Annotated[float, "descriptor_limit"]
+    close_up_weight: Annotated[float, "close_up_weight"]
+    surroundings: Annotated[Surroundings | None, "surroundings"]
 
-    def encode(self, tiles: Iterable[Tile], device: Any) -> Chunks:
+    def encode(self, nuclei: NucleiArray, tiles_of: Callable[[NucleiArray], Iterable[Tile]], device: Any) -> Chunks:
         runtime = Runtime.on(device, self.precision)
+        if self.surroundings is None:
+            yield from self._close_ups(tiles_of(nuclei), runtime)
+            return
+        # A part at a time, so that the close-up finds its images still decoded.
+        for rows, around in _gathered(self.surroundings.encode(nuclei, runtime)):
+            close = in_row_order(list(self._close_ups(tiles_of(nuclei[rows]), runtime)))
+            yield rows, np.hstack([self.close_up_weight * close, around])
+
+    def _close_ups(self, tiles: Iterable[Tile], runtime: Runtime) -> Chunks:
         network = runtime.prepared(self.close_up.network)
         for rows, views in plain_batches(tiles, 128 if runtime.is_cpu else 1024, self.close_up.framing):
             scaled = (self.close_up.read(views, network, runtime).joined() - self.mean) / self.scale
@@ -50,13 +66,33 @@ class TrainedModel:
             yield rows, np.hstack([unit_length(encoding, self.length_floor), descriptors])
 
 
+def _gathered(chunks: Chunks) -> Chunks:
+    """Small chunks joined into ones that are worth a pass of their own."""
+    waiting, count = [], 0
+    for chunk in chunks:
+        waiting.append(chunk)
+        count += len(chunk[0])
+        if count >= ROWS_AT_A_TIME:
+            yield joined(waiting)
+            waiting, count = [], 0
+    if waiting:
+        yield joined(waiting)
+
+
 class Calibrated(NamedTuple):
     model: TrainedModel
     columns: list[str]  # without the encoder's prefix
     spread: float  # the encoding's deviation over its size; near 0 if it has collapsed
 
 
-def calibrate(close_up: CloseUp, windows: Windows, rows: np.ndarray, runtime: Runtime) -> Calibrated:
+def calibrate(
+    close_up: CloseUp,
+    windows: Windows,
+    rows: np.ndarray,
+    runtime: Runtime,
+    surroundings: Surroundings | None,
+    close_up_weight: float,
+) -> Calibrated:
     """Set the scale of the output from the plain views of some rows."""
     network, n = runtime.prepared(close_up.network), close_up.network.out_features
     parts = [close_up.read(views, network, runtime) for views in render_plain(windows, rows, 64)]
@@ -72,5 +108,8 @@ def calibrate(close_up: CloseUp, windows: Windows, rows: np.ndarray, runtime: Ru
         length_floor=1,
         descriptor_weight=DESCRIPTOR_WEIGHT,
         descriptor_limit=DESCRIPTOR_LIMIT,
+        close_up_weight=close_up_weight,
+        surroundings=surroundings,
     )
-    return Calibrated(model, [*map(str, range(n)), *descriptors], float(deviation[:n].mean() / size))
+    around = numbered("context", 0 if surroundings is None else surroundings.network.out_features)
+    return Calibrated(model, [*map(str, range(n)), *descriptors, *around], float(deviation[:n].mean() / size))

@@ -1,8 +1,7 @@
 """Walking over nuclei so that each part of each image is read once."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from typing import Self
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -18,24 +17,17 @@ STORED_TILE = 4096  # the side of the largest tiles that files are commonly stor
 
 @dataclass(frozen=True)
 class Tile:
-    """Nuclei that lie close together: their source at the working pixel size, their rows and their masks.
-
-    A tile that is kept for later has `nearby`, all the masks around it, so that its source's are not loaded again.
-    """
+    """Nuclei that lie close together: their source at the working pixel size, their rows and their masks."""
 
     source: Source
     rows: np.ndarray
     masks: Masks
-    nearby: Masks | None = None
 
     def bounds(self, margin: int) -> tuple[int, int, int, int]:
         """Top, left, bottom and right of a region that holds every box with this margin."""
         top, left = (self.masks.boxes[:, :2].min(axis=0) - margin).tolist()
         bottom, right = (self.masks.boxes[:, 2:].max(axis=0) + margin).tolist()
         return top, left, bottom, right
-
-    def kept(self, margin: int) -> Self:
-        return replace(self, nearby=self.source.masks.within(*self.bounds(margin)))
 
 
 def iter_tiles(
@@ -80,12 +72,13 @@ def sample_rows(
     """The numbers of at most so many rows that are `known`, and so many others, drawn as `sample_tiles` draws them."""
     groups = np.flatnonzero(known), np.flatnonzero(~known)
     return np.sort(
-        np.concatenate([rows[_some(nuclei[rows], n, random)] for rows, n in zip(groups, quotas, strict=True)])
+        np.concatenate([rows[some_rows(nuclei[rows], n, random)] for rows, n in zip(groups, quotas, strict=True)])
     )
 
 
-def _some(nuclei: NucleiArray, n: int, random: np.random.Generator) -> np.ndarray:
-    if n >= len(nuclei):
+def some_rows(nuclei: NucleiArray, n: int | None, random: np.random.Generator) -> np.ndarray:
+    """The numbers of at most `n` rows, drawn as `sample_tiles` draws them."""
+    if n is None or n >= len(nuclei):
         return np.arange(len(nuclei))
     return np.concatenate([np.empty(0, np.int64), *(rows for _, rows in _sample(nuclei, n, random))])
 

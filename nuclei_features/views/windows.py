@@ -17,7 +17,6 @@ from .tiles import Tile
 VIEW_SIZE = 32
 MARGIN = 5
 MAX_ZOOM = 1.15
-MAX_CONTEXT = 512
 
 
 @record("framing")
@@ -131,7 +130,7 @@ def cut_windows(tile: Tile, framing: Framing, *, turnable: bool = True) -> Windo
     patches = _cut(pixels, corners - origin, sides, masks.boxes[:, :2] - corners, masks.starts, masks.runs)
     if not step:
         return Windows(patches, sides, frames, np.empty((len(sides), 0, 0, 4), np.uint8), framing)
-    cover = read_mirrored((tile.nearby or tile.source.masks).draw, tile.source.shape, *region)
+    cover = read_mirrored(tile.source.masks.draw, tile.source.shape, *region)
     shrunk = _shrink(pixels, cover, centres + 1 - cells * step // 2 - origin, cells, step)
     return Windows(patches, sides, frames, shrunk, framing)
 

@@ -1,0 +1,1 @@
+"""Every figure in the docs. Run each from the repository's root, as `python -m benchmarks.NAME --help`."""
