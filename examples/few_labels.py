@@ -10,7 +10,9 @@ from nuclei_features import BTEncoder
 from nuclei_features.datasets import load_consep, make_nuclei
 
 nuclei, test = (
-    load_consep(sys.argv[1]) if sys.argv[1:] else (make_nuclei(4, random_state=0), make_nuclei(2, random_state=1))
+    load_consep(sys.argv[1])
+    if sys.argv[1:]
+    else (make_nuclei(4, mpp=0.5, random_state=0), make_nuclei(2, mpp=0.5, random_state=1))
 )
 known = nuclei.sample(50, random_state=0)
 

@@ -11,7 +11,9 @@ from nuclei_features import BTEncoder, ImageKFold, ManualEncoder, NeighborhoodEn
 from nuclei_features.datasets import load_consep, make_nuclei
 
 train, test = (
-    load_consep(sys.argv[1]) if sys.argv[1:] else (make_nuclei(4, random_state=0), make_nuclei(2, random_state=1))
+    load_consep(sys.argv[1])
+    if sys.argv[1:]
+    else (make_nuclei(4, mpp=0.5, random_state=0), make_nuclei(2, mpp=0.5, random_state=1))
 )
 
 grid = {

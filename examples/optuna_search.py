@@ -9,7 +9,9 @@ from nuclei_features import BTEncoder, EncoderSearch, ManualEncoder
 from nuclei_features.datasets import load_consep, make_nuclei
 
 train, test = (
-    load_consep(sys.argv[1]) if sys.argv[1:] else (make_nuclei(6, random_state=0), make_nuclei(2, random_state=1))
+    load_consep(sys.argv[1])
+    if sys.argv[1:]
+    else (make_nuclei(6, mpp=0.5, random_state=0), make_nuclei(2, mpp=0.5, random_state=1))
 )
 
 search = EncoderSearch([ManualEncoder(), BTEncoder(max_epochs=3)], n_trials=4, timeout=600, random_state=0)
