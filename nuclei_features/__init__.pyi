@@ -27,3 +27,4 @@ from .table import read_nuclei as read_nuclei
 
 __version__: str
 from .detection import find_nuclei as find_nuclei
+from .selection import slide_effect as slide_effect
