@@ -1,5 +1,7 @@
 """Commands that start from bare images, or from points."""
 
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -65,6 +67,17 @@ def test_one_table_of_points_serves_every_image(found):
 @pytest.mark.parametrize("command", ["classify", "evaluate --encoders=manual"])
 def test_no_slide_is_segmented_twice(found, command):
     assert run(f"{command} images --labels labels --out out") == 0 and found == ["000", "001"]
+
+
+def test_classify_and_report_take_the_pretrained_encoder(found, capsys):
+    assert [run("classify images outlines --labels labels --encoder pretrained --out out") for _ in range(2)] == [0, 0]
+    assert capsys.readouterr().out.endswith("2 skipped\n")
+    known = nf.label_nuclei(nf.read_nuclei("images/000.png", "out/000.geojson"), "labels/000.geojson").dropna(
+        subset="label"
+    )
+    assert (known["type"] == known["label"]).mean() > 0.8
+    assert run("report images/000.png outlines --encoder pretrained --out r.html") == 0
+    assert "encoded by PretrainedEncoder" in Path("r.html").read_text()
 
 
 def test_labels_and_pixel_sizes_are_asked_for(found, capsys):

@@ -16,7 +16,6 @@ from sklearn.preprocessing import FunctionTransformer
 
 import nuclei_features as nf
 from nuclei_features.datasets import make_nuclei
-from nuclei_features.selection import slide_effect
 from nuclei_features.selection._trials import Validator
 from nuclei_features.training import Schedule
 
@@ -24,7 +23,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:with .* labelled nuclei")
 
 
 def quick_bt(**settings):
-    return nf.BTEncoder(**{"max_epochs": 2, "width": 4, "batch_size": 16} | settings)
+    return nf.BTEncoder(**{"max_epochs": 2, "context": False, "width": 4, "batch_size": 16} | settings)
 
 
 def images(table):
@@ -302,8 +301,8 @@ def test_slide_effect_equals_its_definition(nuclei):
         "own_image": np.take_along_axis(same, distances.argsort(axis=1)[:, 1:11], axis=1).mean(),
         "chance": same[~np.eye(len(own), dtype=bool)].mean(),
     }
-    assert slide_effect(nuclei, pd.DataFrame(values, nuclei.index)[::-1]).to_dict() == pytest.approx(expected)
-    assert slide_effect(nuclei, own[:, None])["own_image"] == 1
+    assert nf.slide_effect(nuclei, pd.DataFrame(values, nuclei.index)[::-1]).to_dict() == pytest.approx(expected)
+    assert nf.slide_effect(nuclei, own[:, None])["own_image"] == 1
 
 
 def test_evaluate_equals_scikit_learn():

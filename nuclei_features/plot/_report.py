@@ -15,9 +15,10 @@ from sklearn.neighbors import KNeighborsClassifier
 
 from .._extras import require
 from ..files.atomic import atomic_write
+from ..files.names import first_few
 from ..files.outputs import check_file
 from ..selection import ImageKFold, affordable_k
-from ..table import as_nuclei, first_few
+from ..table import as_nuclei
 from ..views.tiles import sample_rows
 from ._fits import confusion, filters, search_curve, trained_part, training_curve
 from ._nuclei import embedding, gallery, neighbors, outlines

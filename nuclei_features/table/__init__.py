@@ -1,6 +1,5 @@
 """The nuclei table: a DataFrame with one column that refers to pixels and masks."""
 
-from ..files.names import first_few
 from ._array import NucleiArray, Nucleus, NucleusDtype
 from ._frame import concat_tables, extract_nuclei, make_table
 from ._input import as_nuclei
@@ -19,7 +18,6 @@ __all__ = [
     "as_nuclei",
     "concat_tables",
     "extract_nuclei",
-    "first_few",
     "label_nuclei",
     "labels_from",
     "make_table",
