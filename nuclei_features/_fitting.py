@@ -18,7 +18,7 @@ def undone_on_failure(estimator: Any) -> Iterator[None]:
         raise
 
 
-def chosen(name: str, value: Any, choices: Mapping[str, T]) -> T:
+def chosen(name: str, value: Any, choices: Mapping[Any, T]) -> T:
     """What the parameter `name` picks with this value."""
     if value not in tuple(choices):
         raise ValueError(f"{name} is {value!r}, but must be one of {tuple(choices)}")

@@ -123,7 +123,7 @@ def _supervised(old: Entries) -> Entries:
 def _pretrained(old: Entries) -> Entries:
     network, shrink = old.pop("network_"), old.pop("shrink_")
     if old.pop("by_tile_"):
-        reader = {"@record": "tile_reader", "shrink": shrink, "surroundings": 112, "rim": 32}
+        reader = {"@record": "tile_reader", "shrink": shrink, "surroundings": 112, "rim": 32, "growth": 0}
     else:
         reader = {"@record": "sample_reader", "framing": _framing(0, False), "enlarged": 224, **IMAGENET}
     reduction = {

@@ -87,7 +87,8 @@ class NucleiScanner:
     def _find(self, view: _View) -> Found:
         network, points = self.runtime.prepared(self.network), NO_POINTS if self.points is None else self.points
         maps, stages = self.runtime.infer(network, as_batch(view.pixels[None]))
-        shown = np.flatnonzero(_within(points - view.corner, (0, 0, *view.pixels.shape[:2])))
+        height, width = view.pixels.shape[:2]
+        shown = np.flatnonzero(_within(points - view.corner, (0, 0, height, width)))
         centres, radii = find_shapes(maps[0].contiguous().cpu().numpy(), points[shown] - view.corner)
         given = np.r_[shown, np.full(len(centres) - len(shown), -1)]
 

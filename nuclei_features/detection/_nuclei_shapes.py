@@ -10,7 +10,8 @@ from .._jit import fast_kernel, inline_kernel, kernel
 
 N_RAYS = 32
 N_RIVALS = 6
-THRESHOLD, SPACING = -1.0, 4
+THRESHOLD, SPACING = -0.9, 4  # the least logit of a centre, and the least distance to a likelier one
+EDGE, FAINTEST_EDGE = -0.3, -2.0  # the logit of being inside at which an outline runs
 SAME = 5  # a point that leads this near to a centre is of that nucleus
 SLACK, SPREAD = 2.0, 0.8  # a pixel's way may miss the centre by the one, plus the other times its distance
 MIN_RADIUS, MAX_RADIUS = 2.0, 28
@@ -82,7 +83,7 @@ def _cast_rays(maps: np.ndarray, centres: np.ndarray, rivals: np.ndarray) -> np.
     for i in range(len(centres)):
         x0, y0 = centres[i]
         # A faint nucleus may nowhere be likely, and then ends where it has become much less so.
-        edge = min(max(_at(maps[1], x0, y0) - 1, -2.0), 0.0)
+        edge = min(max(_at(maps[1], x0, y0) - 1, FAINTEST_EDGE), EDGE)
         for ray in range(N_RAYS):
             before = 0.0
             for length in range(int(MIN_RADIUS), MAX_RADIUS + 1):

@@ -1,6 +1,7 @@
 """Ways to read a trained network at each nucleus."""
 
 import copy
+import math
 from collections.abc import Iterable, Sequence
 from typing import Annotated, Any
 
@@ -13,13 +14,14 @@ from .._records import record
 from ..nn import MEAN, STD, ResNet, Runtime, TissueNetwork, as_batch, laid_out, normalised
 from ..table import NucleiArray
 from ..views.batches import plain_batches
+from ..views.grid import RIM, region_seen
 from ..views.tiles import Tile
 from ..views.windows import Framing
 from ._base import Chunks
 from ._surroundings import Surroundings
 
 SURROUNDINGS = 112
-MIRRORED = 32
+GROWTH = 1.0
 ENLARGED = 224
 ROWS_AT_A_TIME = 2048
 
@@ -56,41 +58,38 @@ class TileReader:
         The side, in pixels, of the square around the centre.
     rim : int
         How far the image is mirrored beyond its edge.
+    growth : float
+        The cells by which a box grows on each side, in each stage. A mean over few cells would depend on where the
+        nucleus lies on their grid.
     """
 
     network: Annotated[ResNet, "network"]
     shrink: Annotated[int, "shrink"]
     surroundings: Annotated[int, "surroundings"] = SURROUNDINGS
-    rim: Annotated[int, "rim"] = MIRRORED
+    rim: Annotated[int, "rim"] = RIM
+    growth: Annotated[float, "growth"] = GROWTH
 
     def read(self, tiles: Iterable[Tile], runtime: Runtime) -> Chunks:
         """The network's values, then the logarithms of the height and width."""
         network, strides = runtime.prepared(self.network), [self.shrink * stride for stride in self.network.strides]
+        reach = self.shrink * (self.network.reach + 1) + math.ceil((self.growth + 0.5) * strides[-1])
         for tile in tiles:
-            first, last = self._region(tile, strides[-1])
-            pixels = tile.source.read(*first.tolist(), *last.tolist())
+            region = region_seen(tile.bounds(self.surroundings // 2), reach, strides[-1], tile.source.shape, self.rim)
+            pixels = tile.source.read(*region)
             maps = runtime.infer(network, functional.avg_pool2d(as_batch(pixels[None]), self.shrink))
             cells = [stage[0].permute(1, 2, 0).float().contiguous().cpu().numpy() for stage in maps]
             for start in range(0, len(tile.rows), ROWS_AT_A_TIME):
                 part = slice(start, start + ROWS_AT_A_TIME)
                 boxes = tile.masks.boxes[part]
-                values = self._means(cells, strides, boxes - np.tile(first, 2) - self.shrink / 2)
+                values = self._means(cells, strides, boxes - np.tile(region[:2], 2) - self.shrink / 2)
                 yield tile.rows[part], _with_sizes(values, boxes[:, 2:] - boxes[:, :2])
-
-    def _region(self, tile: Tile, stride: int) -> tuple[np.ndarray, np.ndarray]:
-        """Its corners lie on the image's own stride grid, and beyond all that the tile's cells can see.
-
-        So a value is what one run over the whole image, with a mirrored rim, would give.
-        """
-        bounds = np.array(tile.bounds(self.surroundings // 2 + stride // 2 + self.shrink * (self.network.reach + 1)))
-        first, last = np.maximum(bounds[:2], -self.rim), np.minimum(bounds[2:], np.add(tile.source.shape, self.rim))
-        return first // stride * stride, np.ceil(last / stride).astype(int) * stride
 
     def _means(self, cells: list[np.ndarray], strides: list[int], boxes: np.ndarray) -> list[np.ndarray]:
         centres = (boxes[:, :2] + boxes[:, 2:]) / 2
         around = np.hstack([centres - self.surroundings / 2, centres + self.surroundings / 2])
         stages = list(zip(cells, strides, strict=True))
-        return [_box_means(stage, own / stride + 0.5) for own in (boxes, around) for stage, stride in stages]
+        margins = 0.5 + self.growth * np.array([-1, -1, 1, 1])
+        return [_box_means(stage, own / stride + margins) for own in (boxes, around) for stage, stride in stages]
 
 
 @record("sample_reader")

@@ -2,7 +2,7 @@
 
 import copy
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass
 from typing import Any, Self
@@ -76,8 +76,8 @@ class Runtime:
         is_castable = torch.amp.is_autocast_available(self.device.type)
         return torch.autocast(self.device.type, enabled=False) if is_castable else nullcontext()
 
-    def infer(self, network: nn.Module, *inputs: Tensor, **named: Tensor) -> Any:
-        """Call a network that is on this device. Its output stays here."""
+    def infer(self, network: Callable[..., Any], *inputs: Tensor, **named: Tensor) -> Any:
+        """Call a network that is on this device, or a method of one. Its output stays here."""
         with torch.inference_mode(), self.autocast(), _full_float32.held(self.device):
             return network(*map(self.put, inputs), **{name: self.put(x) for name, x in named.items()})
 
