@@ -66,11 +66,11 @@ def score_encoder(train, test):
 
 
 def race(fields):
-    """On one image of 2.25 mm², from pixels to the table; InstanSeg's default U-Net, untrained, in tiles of 512 px."""
+    """On one image of 4 mm², from pixels to the table; InstanSeg's default U-Net, untrained, in tiles of 512 px."""
     from instanseg.utils.models.InstanSeg_UNet import InstanSeg_UNet
 
-    pieces = [field.pixels[:500, :500] for field in fields if min(field.pixels.shape[:2]) >= 500]
-    image = np.vstack([np.hstack([pieces[(6 * i + j) % len(pieces)] for j in range(6)]) for i in range(6)])
+    pieces = [field.pixels[:400, :400] for field in fields if min(field.pixels.shape[:2]) >= 400]
+    image = np.vstack([np.hstack([pieces[(10 * i + j) % len(pieces)] for j in range(10)]) for i in range(10)])
     peer = InstanSeg_UNet(in_channels=3, out_channels=[[2, 2, 1]]).eval().to(memory_format=torch.channels_last)
     tile = torch.from_numpy(image[None, :512, :512]).permute(0, 3, 1, 2) / 255
 
@@ -79,7 +79,7 @@ def race(fields):
             return [peer(tile) for _ in range(4)]
 
     seconds = best_times({"ours": lambda: nf.find_nuclei(image, mpp=0.5, verbose=False), "peer": run_peer}, 3)
-    ours, theirs = seconds["ours"] / 2.25, seconds["peer"] / (4 * 0.256**2)
+    ours, theirs = seconds["ours"] / 4, seconds["peer"] / (4 * 0.256**2)
     report(f"{ours:.2f} s for each mm², against {theirs:.1f}; times as fast", theirs / ours, at_least=12)
 
 

@@ -18,7 +18,9 @@ def markdown(docstring):
         bullets = []
         for head, text in re.findall(r"^(\S.*)((?:\n +.*)*)", body, re.M):
             name, _, kind = head.partition(" : ")
-            bullets.append(f"- `{name}`" + f" ({kind})" * bool(kind) + f": {' '.join(text.split())}" * bool(text))
+            bullets.append(
+                f"- `{name}`" + (f" ({kind})" if kind else "") + (f": {' '.join(text.split())}" if text else "")
+            )
         parts += [f"{title}:", "\n".join(bullets)]
     return "\n\n".join(parts)
 
@@ -31,7 +33,7 @@ def call(name, function):
 
 def entries(module):
     for name in sorted(module.__all__, key=str.lower):
-        if not callable(item := getattr(module, name)):
+        if not callable(item := getattr(module, name)) or (module is not nf and name in nf.__all__):
             continue
         yield from (f"### {name}", call(name, item), markdown(inspect.getdoc(item)))
         for method in (getattr(item, own) for own in METHODS if inspect.isclass(item) and hasattr(item, own)):

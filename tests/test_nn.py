@@ -15,6 +15,7 @@ from nuclei_features.nn import (
     ScaleDependentConv3d,
     SResNet,
     pretrained_resnet,
+    shipped_network,
 )
 from nuclei_features.nn._blocks import fold_batch_norms
 from nuclei_features.nn._sdcl import gathered_convolution
@@ -168,3 +169,11 @@ def test_weights_get_the_normalisation_that_their_repository_states(resnet_file,
     as_imagenet = (x - 0.5) / 0.25 * torch.tensor(plain.std)[:, None, None] + torch.tensor(plain.mean)[:, None, None]
     for model in ("lab/resnet", snapshot):
         torch.testing.assert_close(pretrained_resnet(model, 1)(x), plain(as_imagenet))
+
+
+def test_bands_give_what_the_whole_image_gives(monkeypatch):
+    images, network = torch.rand(1, 3, 176, 48, generator=torch.Generator().manual_seed(0)), shipped_network()
+    with torch.no_grad():
+        maps, stages = network(images)
+        monkeypatch.setattr("nuclei_features.nn._bands.BAND_PIXELS", 1)
+        torch.testing.assert_close(network(images), (maps, stages), atol=1e-4, rtol=1e-4)

@@ -15,7 +15,7 @@ from ..nn import NucleiNetwork, Runtime, as_batch
 from ..views.grid import region_seen
 from ._nuclei_shapes import N_RAYS, REACH, find_shapes
 
-TILE = 1536
+TILE = 2048
 NEIGHBOURHOOD = 192  # how far around given points the other nuclei are found
 NO_POINTS = np.empty((0, 2))
 

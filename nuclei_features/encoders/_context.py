@@ -1,7 +1,6 @@
 """How a trained encoder comes by its view of the surroundings: where the network starts, and whether it learns."""
 
 import copy
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Self
 
@@ -10,14 +9,12 @@ import torch
 
 from ..nn import Runtime, TissueNetwork, on_cpu, pretrained_resnet, restore, shipped_network, slide_part
 from ..table import NucleiArray
-from ..training import Batch
 from ..views.tiles import some_rows
 from ._objective import OnPatches
-from ._patch_sample import NUCLEI_A_PATCH, PatchSample
 from ._surroundings import Surroundings
 
 # The factor on the learning rate, for each start. The more a network knows, the more it has to lose.
-LR_FACTORS = {"pathology": 0.1, "imagenet": 0.35, None: 0.5}
+LR_FACTORS = {"pathology": 0.1, "imagenet": 0.2, None: 0.5}
 LEAST_ROWS = 512  # for a calibration; with fewer, the network's output stays as it is
 LEAST_IN_SLIDE = 10  # fewer rows say little of their slide
 
@@ -47,13 +44,6 @@ class Context:
 
     def branch(self) -> OnPatches:
         return OnPatches(self.network, keeps_statistics=self.is_shipped)
-
-    def batches(
-        self, nuclei: NucleiArray, targets: np.ndarray, size: int, n_views: int, random: np.random.Generator
-    ) -> Iterator[Batch]:
-        """Of patches that hold about `size` nuclei together."""
-        sample = PatchSample.read(nuclei, targets, self.network.mpp, random)
-        return sample.batches(max(size // NUCLEI_A_PATCH, 2), n_views, random)
 
     def surroundings(self, nuclei: NucleiArray, n_rows: int, runtime: Runtime) -> Surroundings:
         """The network as it is now. If it has learnt, its output is set anew, from so many of the nuclei."""

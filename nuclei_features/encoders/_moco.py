@@ -49,7 +49,7 @@ class MoCoEncoder(TrainedEncoder):
     mpp : float, optional
         µm per pixel of the crops and images that state none.
     max_epochs : int, optional
-        By default it trains for 500 steps, whatever the amount of data, but for at most 40 epochs.
+        By default it trains for 350 steps, whatever the amount of data, but for at most 40 epochs.
     max_samples : int or None, default=20000
         The most nuclei to train on. Each may take 32 kB, so fewer are drawn if they are very large.
     max_time : float, optional

@@ -17,28 +17,41 @@ from ..views.scenes import Scene, iter_scenes
 SIDE = 96
 NUCLEI_A_PATCH = 12
 SHIFT, JITTER = 12, 0.8  # of a patch from its nucleus, and of a point from its centroid, in pixels
+MARGIN = 5  # between a point and its patch's edge
 MAX_BYTES = 250 * 2**20
 
 
 @dataclass(frozen=True)
 class PatchSample:
-    """Scenes with their pixels. `targets` has an entry for each row that the scenes refer to."""
+    """Scenes with their pixels. `targets` and any `lookalikes` have an entry for each of their rows."""
 
     scenes: list[Scene]
     pixels: list[np.ndarray]
     targets: np.ndarray
+    lookalikes: np.ndarray | None
 
     @classmethod
-    def read(cls, nuclei: NucleiArray, targets: np.ndarray, mpp: float, random: np.random.Generator) -> Self:
+    def read(
+        cls,
+        nuclei: NucleiArray,
+        targets: np.ndarray,
+        lookalikes: np.ndarray | None,
+        mpp: float,
+        random: np.random.Generator,
+    ) -> Self:
         """The tissue around these nuclei; around a random choice of them, if it would take too much memory."""
         scenes = list(iter_scenes(nuclei, mpp, 512, partial(region_seen, reach=SIDE, stride=1, rim=0)))
         shuffled = random.permutation(len(scenes))
         affordable = np.cumsum([3 * area_of(scenes[i].region) for i in shuffled]) <= MAX_BYTES
         scenes = [scenes[i] for i in np.sort(shuffled[affordable])]
-        return cls(scenes, [np.ascontiguousarray(scene.read()) for scene in scenes], targets)
+        return cls(scenes, [np.ascontiguousarray(scene.read()) for scene in scenes], targets, lookalikes)
 
-    def batches(self, n_places: int, n_views: int, random: np.random.Generator) -> Iterator[Batch]:
-        """Without end: each view of some places in turn, the points of the same nuclei in each, and their targets."""
+    def batches(self, size: int, n_views: int, random: np.random.Generator) -> Iterator[Batch]:
+        """Without end: each view of some places in turn, with the points of about `size` nuclei; and their targets.
+
+        With `lookalikes`, the last view has the point of a neighbour that looks alike, wherever it shows one.
+        """
+        n_places = max(size // NUCLEI_A_PATCH, 2)
         # By the root of their counts, so that a crowded scene does not drown the sparse ones.
         chances = np.sqrt([len(scene.rows) for scene in self.scenes])
         while True:
@@ -53,11 +66,24 @@ class PatchSample:
         points, rows = np.empty((n_views * n, NUCLEI_A_PATCH, 2), np.float32), []
         for place, scene in enumerate(scenes):
             views = range(place, n_views * n, n)
-            shown = np.flatnonzero(np.all([patches.shows(view, scene.points, 5) for view in views], axis=0))
+            shown = np.flatnonzero(np.all([patches.shows(view, scene.points, MARGIN) for view in views], axis=0))
             picked = np.resize(random.permutation(shown), NUCLEI_A_PATCH)
             for view in views:
                 points[view] = patches.locate(view, scene.points[picked])
+            if self.lookalikes is not None:
+                is_shown = patches.shows(views[-1], scene.points, MARGIN)
+                others = _alike_if_shown(scene, picked, self.lookalikes, is_shown, random)
+                points[views[-1]] = patches.locate(views[-1], scene.points[others])
             rows.append(scene.rows[picked])
         points += random.normal(0, JITTER, points.shape)
         inputs = {"images": patches.images, "points": torch.from_numpy(points)}
         return inputs, torch.from_numpy(self.targets[np.concatenate(rows)])
+
+
+def _alike_if_shown(
+    scene: Scene, picked: np.ndarray, lookalikes: np.ndarray, is_shown: np.ndarray, random: np.random.Generator
+) -> np.ndarray:
+    """For each picked point of a scene, one that looks like it and is shown too; or else itself."""
+    places = dict(zip(scene.rows[is_shown].tolist(), np.flatnonzero(is_shown).tolist(), strict=True))
+    choices = [[places[row] for row in rows if row in places] for rows in lookalikes[scene.rows[picked]].tolist()]
+    return np.array([random.choice(others or [own]) for own, others in zip(picked, choices, strict=True)])

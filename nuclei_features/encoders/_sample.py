@@ -10,7 +10,6 @@ from .._domains import combined, varying
 from ..table import NucleiArray
 from ..training import Augmenter, Batch
 from ..views.batches import training_windows
-from ..views.lookalikes import find_lookalikes
 from ..views.render import render, render_plain
 from ..views.tiles import Tile, sample_tiles
 from ..views.windows import Framing, Windows, window_bytes
@@ -47,22 +46,27 @@ class Sample:
         return len(self.windows)
 
     def batches(
-        self, close_up: CloseUp, recipe: Recipe, size: int, n_views: int, lookalikes: float, random: np.random.Generator
+        self,
+        close_up: CloseUp,
+        recipe: Recipe,
+        size: int,
+        n_views: int,
+        alike: np.ndarray | None,
+        random: np.random.Generator,
     ) -> Iterator[Batch]:
         """Full batches without end, holding each view of their rows in turn.
 
-        The rows that an epoch leaves over are others each time. `lookalikes` is how often the second view is of a
-        neighbour that looks alike.
+        The rows that an epoch leaves over are others each time. `alike` has, for each row, the neighbours
+        that its second view may be of instead.
         """
         groups = combined(self.domains)
         augmenter = Augmenter(recipe.augmentation, groups, self._tissue, random)
-        alike = find_lookalikes(self.tiles, self.windows) if lookalikes else None
 
         def batch(rows: np.ndarray) -> Batch:
             shown = np.tile(rows, n_views)
             if alike is not None:
                 others = alike[rows, random.integers(alike.shape[1], size=size)]
-                shown[size:] = np.where(random.random(size) < lookalikes, others, rows)
+                shown[size:] = np.where(random.random(size) < recipe.lookalikes, others, rows)
             views = render(self.windows, shown, augmenter.draw(groups[shown]))
             return close_up.inputs(views), torch.from_numpy(self.targets[rows])
 

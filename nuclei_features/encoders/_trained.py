@@ -18,11 +18,13 @@ from ..nn import Runtime, SResNet, seeded
 from ..table import NucleiArray
 from ..training import Adaptation, AfterUpdate, Budget, Optimisation, Schedule, train
 from ..views.descriptors import Descriptors
+from ..views.lookalikes import find_lookalikes
 from ..views.render import render
 from ._base import Chunks, Encoder
 from ._close_up import CloseUp
 from ._context import LR_FACTORS, Context, wide_view_um
 from ._objective import Branch, Objective, paired, side_by_side
+from ._patch_sample import PatchSample
 from ._recipes import RECIPES, Recipe
 from ._sample import Sample, draw_sample
 from ._trained_model import TrainedModel, calibrate
@@ -41,7 +43,7 @@ class TrainedEncoder(Encoder):
 
     _prefix: ClassVar[str]
     _n_views: ClassVar[int] = 2
-    _usual_steps: ClassVar[int] = 500
+    _usual_steps: ClassVar[int] = 350
     _close_up_weight: ClassVar[float] = 0.4  # beside the surroundings' encoding, both being of unit length
     _tunes_shipped_weights: ClassVar[bool] = False
     _pairs_lookalikes: ClassVar[bool] = False
@@ -155,10 +157,11 @@ class TrainedEncoder(Encoder):
         sample = self._draw_sample(nuclei, targets, codes, recipe, random)
         close_up = CloseUp(network, sample.windows.framing, self._descriptors(recipe))
         size, held = min(self.batch_size, len(sample)), np.sort(random.permutation(len(sample))[:CALIBRATION_ROWS])
-        lookalikes = recipe.lookalikes if self._pairs_lookalikes else 0
-        batches = sample.batches(close_up, recipe, size, self._n_views, lookalikes, random)
+        alike = find_lookalikes(sample.tiles, sample.windows) if self._pairs_lookalikes and recipe.lookalikes else None
+        batches = sample.batches(close_up, recipe, size, self._n_views, alike, random)
         if context is not None and context.learns:
-            batches = paired(batches, context.batches(sample.nuclei, sample.targets, size, self._n_views, random))
+            patches = PatchSample.read(sample.nuclei, sample.targets, alike, context.network.mpp, random)
+            batches = paired(batches, patches.batches(size, self._n_views, random))
         schedule = self._schedule(budget, recipe, len(sample) / size, len(held) / size)
         settle = partial(self._settle, close_up, context, sample, runtime)
 

@@ -6,6 +6,7 @@ from typing import Any
 from torch import Tensor, nn
 from torch.nn import functional
 
+from ._bands import in_bands
 from ._blocks import convolution_unit
 from ._tissue import TissueNetwork
 
@@ -64,11 +65,15 @@ class NucleiDecoder(nn.Module):
         self.maps = nn.Conv2d(width // 2, 4 * 4, 1)
 
     def forward(self, images: Tensor, maps: Sequence[Tensor]) -> Tensor:
-        fourth, eighth, sixteenth = (lateral(stage) for lateral, stage in zip(self.laterals, maps, strict=True))
-        x = self.coarse(eighth.add_(_doubled(sixteenth)))
-        x = self.middle(fourth.add_(_doubled(x)))
-        x = self.fine(self.detail(4 * (images - 0.6)).add_(_doubled(x)).relu_())
-        return functional.pixel_shuffle(self.maps(x), 2).float() * images.new_tensor(UNITS)[:, None, None]
+        fourth, eighth, sixteenth = maps
+        coarse = self.coarse(self.laterals[1](eighth).add_(_doubled(self.laterals[2](sixteenth))))
+        inputs = images, fourth, coarse
+        return self._finer(*inputs) if self.training else in_bands(self._finer, inputs, stride=8, halo=1)
+
+    def _finer(self, images: Tensor, fourth: Tensor, coarse: Tensor) -> Tensor:
+        x = self.middle(self.laterals[0](fourth).add_(_doubled(coarse)))
+        x = self.maps(self.fine(self.detail(4 * (images - 0.6)).add_(_doubled(x)).relu_()))
+        return functional.pixel_shuffle(x, 2) * images.new_tensor(UNITS)[:, None, None]
 
 
 def _doubled(x: Tensor) -> Tensor:

@@ -6,6 +6,7 @@ from typing import Any
 from torch import Tensor, nn
 from torch.nn import functional
 
+from ._bands import in_bands
 from ._blocks import BasicBlock, Bottleneck, stage
 
 MEAN, STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
@@ -53,9 +54,11 @@ class ResNet(nn.Module):
             wide_convolutions = n_blocks if bottleneck else 2 * n_blocks
             self.reach += self.strides[max(i - 1, 0)] + (wide_convolutions - 1) * self.strides[i]
 
+    def _stem(self, x: Tensor) -> Tensor:
+        return functional.max_pool2d(self.bn1(self.conv1(normalised(x, self.mean, self.std))), 3, 2, 1).relu_()
+
     def forward(self, x: Tensor) -> list[Tensor]:
-        x = normalised(x, self.mean, self.std)
-        x = functional.max_pool2d(self.bn1(self.conv1(x)), 3, 2, 1).relu_()
+        x = self._stem(x) if self.training else in_bands(self._stem, [x], stride=4, halo=2)
         outputs = []
         for i in range(len(self.channels)):
             x = self.get_submodule(f"layer{i + 1}")(x)
