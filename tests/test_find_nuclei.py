@@ -143,7 +143,7 @@ def test_exact_maps_give_two_touching_discs_back():
     ways = true[:, :, None, None] - [x, y]
     distances = np.linalg.norm(ways, axis=1)
     nearest = distances.min(axis=0)
-    maps = np.float32([3 - nearest, 9 - nearest, *np.where(distances[0] < distances[1], *ways)])
+    maps = np.float32([3 - nearest, 5 * (9 - nearest), *np.where(distances[0] < distances[1], *ways)])
     found, radii = find_shapes(maps, np.empty((0, 2)))
     np.testing.assert_array_equal(found, true)
     for outline, own in zip(polygons(found, radii), distances, strict=True):

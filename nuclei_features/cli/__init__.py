@@ -18,6 +18,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         commands = importlib.import_module(args.module, __name__)
         with warnings.catch_warnings():
             warnings.showwarning = _show_warning
+            warnings.simplefilter("always", SlideFailed)  # it is an error here, whatever the user has silenced
             return getattr(commands, args.command)(args)
     except KeyboardInterrupt:
         _say("error", "interrupted")
