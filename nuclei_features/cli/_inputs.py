@@ -27,7 +27,7 @@ def slides_of(
 ) -> list[Slide]:
     """The slides of these folders, each with its files of `--labels`."""
     options = {name: getattr(args, name) for name in ("mpp", "override_mpp", "kind", "origin")}
-    slides = list_slides(images, segmentations, out=out, **options)
+    slides = list_slides(images, segmentations, out=out, verbose=not args.quiet, **options)
     files = {} if args.labels is None else annotation_files([slide.name for slide in slides], args.labels)
     return [replace(slide, labels=tuple(path.absolute() for path in files.get(slide.name, ()))) for slide in slides]
 

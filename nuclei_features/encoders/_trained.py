@@ -151,18 +151,19 @@ class TrainedEncoder(Encoder):
         with seeded(int(random.integers(2**63))):
             network, context = self._new_network(recipe), self._new_context()
             objective = self._objective(network, targets, recipe)
-            if context is not None and context.learns:
-                objective = side_by_side(objective, self._objective(context.branch(), targets, recipe))
+            learner = context.branch() if context is not None and context.learns else None
+            if learner is not None:
+                objective = side_by_side(objective, self._objective(learner, targets, recipe))
 
         sample = self._draw_sample(nuclei, targets, codes, recipe, random)
         close_up = CloseUp(network, sample.windows.framing, self._descriptors(recipe))
         size, held = min(self.batch_size, len(sample)), np.sort(random.permutation(len(sample))[:CALIBRATION_ROWS])
         alike = find_lookalikes(sample.tiles, sample.windows) if self._pairs_lookalikes and recipe.lookalikes else None
         batches = sample.batches(close_up, recipe, size, self._n_views, alike, random)
-        if context is not None and context.learns:
-            patches = PatchSample.read(sample.nuclei, sample.targets, alike, context.network.mpp, random)
+        if learner is not None:
+            patches = PatchSample.read(sample.nuclei, sample.targets, alike, learner.tissue.mpp, random)
             batches = paired(batches, patches.batches(size, self._n_views, random))
-        schedule = self._schedule(budget, recipe, len(sample) / size, len(held) / size)
+        schedule = self._schedule(budget, recipe, len(sample) / size, len(held) / size, learner is not None)
         settle = partial(self._settle, close_up, context, sample, runtime)
 
         def show_progress(progress: float) -> None:
@@ -244,10 +245,12 @@ class TrainedEncoder(Encoder):
             return Descriptors(with_size=True, with_colour=False)
         return None
 
-    def _schedule(self, budget: Budget, recipe: Recipe, epoch: float, calibration_batches: float) -> Schedule:
+    def _schedule(
+        self, budget: Budget, recipe: Recipe, epoch: float, calibration_batches: float, trains_context: bool
+    ) -> Schedule:
         steps = budget.steps(epoch, self._usual_steps, MOST_EPOCHS)
-        # Calibrating costs about what training on a third as many views does.
-        reserve = calibration_batches / (3 * self._n_views)
+        # Calibrating costs about what training on a third as many views does; on twice as many, with the surroundings.
+        reserve = calibration_batches * (2 if trains_context else 1 / 3) / self._n_views
         return Schedule(steps, budget.deadline, epoch=epoch, one_cycle=recipe.one_cycle, reserve=reserve)
 
     def _settle(

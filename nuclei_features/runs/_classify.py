@@ -45,7 +45,9 @@ def classify_slides(
     """
     if out is None:
         raise TypeError("classify_slides needs out=, the folder to write to")
-    slides = list_slides(images, segmentations, mpp=mpp, override_mpp=override_mpp, kind=kind, origin=origin, out=out)
+    slides = list_slides(
+        images, segmentations, mpp=mpp, override_mpp=override_mpp, kind=kind, origin=origin, out=out, verbose=verbose
+    )
     return classify(slides, model, out, format=format, overwrite=overwrite, scheduler=scheduler, verbose=verbose)
 
 

@@ -72,7 +72,9 @@ def encode_slides(
     if isinstance(encoder, str) and encoder not in READY_ENCODERS:
         raise ValueError(f"encoder is {encoder!r}; pass one of {READY_ENCODERS}, or a fitted one, as load(path) gives")
     suffix = table_suffix(format)
-    slides = list_slides(images, segmentations, mpp=mpp, override_mpp=override_mpp, kind=kind, origin=origin, out=out)
+    slides = list_slides(
+        images, segmentations, mpp=mpp, override_mpp=override_mpp, kind=kind, origin=origin, out=out, verbose=verbose
+    )
     sizes = [slide.mpp for slide in slides if slide.mpp is not None]
     with ExitStack() as stack:
         if not isinstance(encoder, str):

@@ -33,7 +33,9 @@ def segment_slides(
     if format != "geojson":
         require("pyarrow", "parquet")
         require("shapely", "outlines")
-    slides = list_slides(images, points, mpp=mpp, override_mpp=override_mpp, origin=origin, out=out, outlines=False)
+    slides = list_slides(
+        images, points, mpp=mpp, override_mpp=override_mpp, origin=origin, out=out, outlines=False, verbose=verbose
+    )
     return run(
         Segment(slides[0].finder, format), slides, out, overwrite=overwrite, scheduler=scheduler, verbose=verbose
     )

@@ -34,6 +34,7 @@ class Slide:
     finder: str | None = None
     scratch: Path | None = None
     labels: tuple[Path, ...] = ()
+    verbose: bool = False
 
     @property
     def files(self) -> list[Path]:
@@ -70,7 +71,12 @@ class Slide:
 
         is_sized = self.mpp is not None
         return find_nuclei(
-            self.image, points=self.segmentation, mpp=self.mpp, override_mpp=is_sized, origin=self.origin
+            self.image,
+            points=self.segmentation,
+            mpp=self.mpp,
+            override_mpp=is_sized,
+            origin=self.origin,
+            verbose=self.verbose,
         ), []
 
 
@@ -84,6 +90,7 @@ def list_slides(
     origin: str | None = None,
     out: str | Path | None = None,
     outlines: bool = True,
+    verbose: bool = False,
 ) -> list[Slide]:
     """Each image with its file of outlines or points; or, if `segmentations` is None, all images by themselves.
 
@@ -107,7 +114,9 @@ def list_slides(
     from ..detection import finder_identity  # only now, because it imports torch
 
     finder = finder_identity()
-    return [slide if slide.segmentation in outlined else replace(slide, finder=finder) for slide in slides]
+    return [
+        slide if slide.segmentation in outlined else replace(slide, finder=finder, verbose=verbose) for slide in slides
+    ]
 
 
 def bare_slides(images: dict[str, Path], mpp: float | None, override_mpp: bool) -> list[Slide]:

@@ -33,10 +33,10 @@ def _find(X: Any) -> NucleiArray:
     if isinstance(X, np.ndarray) and X.dtype == object and X.ndim == 2 and not _holds_arrays(X):
         X = pd.DataFrame(X)
     if isinstance(X, pd.DataFrame):
-        found = [i for i, dtype in enumerate(X.dtypes) if dtype.kind == "O" and _holds_nuclei(X.iloc[:, i])]
+        found = [column for _, column in X.items() if _holds_nuclei(column)]
         if len(found) != 1:
             raise ValueError(f"X has {len(found)} columns of nuclei, but needs exactly one; {ACCEPTED}")
-        X = X.iloc[:, found[0]]
+        X = found[0]
     if isinstance(X, pd.Series):
         X = X.array
     if isinstance(X, NucleiArray):
