@@ -92,7 +92,7 @@ def test_each_point_gets_one_row(scene, found):
     image, labels, true = scene
     glass = np.argwhere(labels[:20] == 0)[0, ::-1]
     places = np.vstack([true[[7, 2, 2]] + 1.2, glass, [223.4, 223.4]])
-    points = pd.DataFrame({"x": places[:, 0], "y": places[:, 1], "type": ["a", "b", "c", None, "a"]})
+    points = pd.DataFrame({"x": places[:, 0], "y": places[:, 1], "type": ["a", "b", "c", None, "a"]}, [4, 0, 2, 1, 3])
     table = nf.find_nuclei(image, points=points, mpp=MPP)
     np.testing.assert_allclose(centres(table), places)
     assert table["type"].fillna("").tolist() == ["a", "b", "c", "", "a"] and table.index.is_unique
@@ -115,8 +115,9 @@ def test_files_folders_and_pyramids(scene, found, tmp_path):
     np.testing.assert_array_equal(centres(table.loc["a"]), centres(found))
     np.testing.assert_allclose(centres(table.loc["b"]), 2 * centres(found) + 0.5, atol=1)
 
-    (tmp_path / "points.csv").write_text("image,x,y\nb,10,20\nb,300,30\n")
-    assert nf.find_nuclei(tmp_path, points=tmp_path / "points.csv", mpp=MPP).index.tolist() == [("b", 1), ("b", 2)]
+    (tmp_path / "points.csv").write_text("image,x,y\nb,10,20\na,9,9\nb,300,30\n")
+    table = nf.find_nuclei(tmp_path, points=tmp_path / "points.csv", mpp=MPP)
+    assert table.index.tolist() == [("b", 1), ("a", 1), ("b", 2)] and table["x"].tolist() == [10, 9, 300]
 
 
 def test_the_table_is_as_any_other(scene, found, tmp_path):

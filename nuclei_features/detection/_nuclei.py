@@ -42,7 +42,7 @@ def find_nuclei(
         An image, a slide, or a folder of them. The table refers to files, which must stay in place while it is in use.
     points : path or DataFrame, optional
         A file, a folder or a table with `x`, `y` and perhaps `image` and `type`. Exactly these become rows, one each,
-        in their order within each image. The other nuclei within 80 µm are found too, and count as neighbours.
+        in their order. The other nuclei within 80 µm are found too, and count as neighbours.
     mpp : float, optional
         µm per pixel of the images that state none.
     override_mpp : bool, default=False
@@ -75,7 +75,10 @@ def find_nuclei(
                 parts.append(found)
                 bar.update(int(100 * (done + (len(parts) - 1) / len(tiles)) / len(opened)) - bar.n)
             tables.append(_table(scanner, Found.concatenate(parts), own))
-    return concat_tables(tables)
+    table = concat_tables(tables)
+    numbers = pd.Index(np.concatenate([[], *(own.index for own in clicks.values())]))
+    # One table of points keeps its order, also where it mixes images.
+    return table.iloc[numbers.argsort()] if clicks and numbers.is_unique else table
 
 
 def finder_identity(device: str = "auto") -> str:
@@ -90,7 +93,7 @@ def _runtime(device: str) -> Runtime:
 def _opened(images: Any, mpp: float | None, override_mpp: bool) -> list[Image]:
     if isinstance(images, str | PathLike):
         return as_images(image_files(Path(images)).values(), mpp, override_mpp=override_mpp)
-    if isinstance(images, list | tuple | pd.Series):
+    if isinstance(images, list | tuple | pd.Series) or getattr(images, "ndim", 0) == 4:
         opened = as_images(images, mpp, override_mpp=override_mpp)
         if not opened or len({image.name for image in opened}) < len(opened):
             raise ValueError("images must hold at least one image, and no two files with the same stem")

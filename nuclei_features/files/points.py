@@ -63,7 +63,8 @@ def _starts_with_points(text: str) -> bool:
 def find_points(points: Any, names: Iterable[str]) -> dict[str, Points]:
     """The points of each named image that has any, from a DataFrame, a file or a folder.
 
-    They belong to the image that their `image` column names, or else their file; or to the only image.
+    They belong to the image that their `image` column names, or else their file; or to the only image. Each keeps
+    its row's number in its source as its index.
     """
     names, sources = list(names), read_all_points(points)
     known = set(names)
@@ -71,7 +72,7 @@ def find_points(points: Any, names: Iterable[str]) -> dict[str, Points]:
     strangers: list[str] = []
     for path, source in sources:
         by_file = next(iter(partners(known, [path])), None) if path else None
-        for text, rows in by_image(path, source).items():
+        for text, rows in by_image(path, replace(source, table=source.table.reset_index(drop=True))).items():
             name = image_named(text, known) or (None if "image" in source.table else by_file)
             if name is None and len(names) == len(sources) == 1 and len(rows) == len(source.table):
                 name = names[0]
@@ -81,7 +82,7 @@ def find_points(points: Any, names: Iterable[str]) -> dict[str, Points]:
             if name in found:
                 raise ValueError(f"image {name} has points twice, in {found[name].name} and {source.name}; keep one")
             columns = [column for column in ("x", "y", "type", "object_id") if column in rows]
-            found[name] = replace(source, table=rows[columns].dropna(subset="x").reset_index(drop=True))
+            found[name] = replace(source, table=rows[columns].dropna(subset="x"))
     if strangers and not found:
         raise ValueError(
             f"the points are of {first_few(strangers, 3)}, but the images are {first_few(names, 3)}; "
