@@ -6,10 +6,11 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from nuclei_features.nn import NucleiNetwork, TissueNetwork, as_batch, slide_part, write_shipped
+from nuclei_features.nn import NucleiNetwork, TissueNetwork, as_batch, write_shipped
 
 from .batches import Sheet
 
+PLACE = 64  # px; what the nuclei of such a square share, beyond their types, says more of the place than of them
 RECORD = {
     "description": "The tissue network of nuclei_features, with the heads that find nuclei; see docs/weights.md",
     "trained_on": "22 training images of CoNSeP, the training images of BRCA-M2C, TNBC, and crops of MIDOG++",
@@ -19,11 +20,12 @@ RECORD = {
 
 @torch.no_grad()
 def export(network: NucleiNetwork, labelled: Sequence[Sheet], path: Path) -> None:
-    """Calibrate the encoding on sheets that are one slide each, and write the weights."""
+    """Calibrate the encoding on sheets with types, and write the weights."""
     readings = torch.cat([_readings(network.tissue, sheet) for sheet in labelled])
-    slides = np.repeat(np.arange(len(labelled)), [len(sheet.points) for sheet in labelled])
+    squares = np.vstack([np.insert(sheet.points // PLACE, 0, i, axis=1) for i, sheet in enumerate(labelled)])
+    places = np.unique(squares, axis=0, return_inverse=True)[1].ravel()
     types = np.concatenate([sheet.types[:, 0] for sheet in labelled])
-    network.tissue.calibrate(readings, slide_part(readings, torch.from_numpy(slides), torch.from_numpy(types)))
+    network.tissue.calibrate(readings, torch.from_numpy(places), torch.from_numpy(types))
     write_shipped(network, RECORD, path)
 
 

@@ -47,13 +47,13 @@ def main() -> None:
     torch.manual_seed(0)
     lessons = train_round(Lessons(), pools(), FIRST_WEIGHTS, 2000, 0.002, args.checkpoints / "first.pt")
     lessons = train_round(lessons, pools(), WEIGHTS, 7000, 0.002, args.checkpoints / "second.pt")
-    network = lessons.network
+    network, labelled = lessons.network, sheets["consep"] + sheets["brca"]
     sheets["brca"] = [
         with_own_outlines(network, s, f.types) for s, f in zip(sheets["brca"], fields["brca"], strict=True)
     ]
     sheets["crops"] = [with_own_outlines(network, sheet, None) for sheet in sheets["crops"]]
     lessons = train_round(lessons, pools(), WEIGHTS, 2000, 0.0005, args.checkpoints / "third.pt")
-    export(lessons.network, sheets["consep"] + sheets["brca"], args.out)
+    export(lessons.network, labelled, args.out)
 
 
 if __name__ == "__main__":

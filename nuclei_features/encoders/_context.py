@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 import torch
 
-from ..nn import Runtime, TissueNetwork, on_cpu, pretrained_resnet, restore, shipped_network, slide_part
+from ..nn import Runtime, TissueNetwork, on_cpu, pretrained_resnet, restore, shipped_network
 from ..table import NucleiArray
 from ..views.tiles import some_rows
 from ._objective import OnPatches
@@ -15,6 +15,8 @@ from ._surroundings import Surroundings
 
 # The factor on the learning rate, for each start. The more a network knows, the more it has to lose.
 LR_FACTORS = {"pathology": 0.1, "imagenet": 0.2, None: 0.5}
+# Without labels, a short training teaches the head less than the backbone's own readings hold.
+UNTAUGHT_DETAIL_WEIGHT = 2.0
 LEAST_ROWS = 512  # for a calibration; with fewer, the network's output stays as it is
 LEAST_IN_SLIDE = 10  # fewer rows say little of their slide
 
@@ -28,7 +30,7 @@ class Context:
     learns: bool
 
     @classmethod
-    def starting_from(cls, weights: str | None, side_um: float | None, tunes_shipped: bool) -> Self:
+    def starting_from(cls, weights: str | None, side_um: float | None, has_labels: bool) -> Self:
         """`side_um` is that of the wide view, if it is not to be the usual one."""
         shipped = shipped_network().tissue
         config = dict(shipped.config)
@@ -36,27 +38,38 @@ class Context:
             *near, (stage, radius) = shipped.readings
             config["readings"] = [*near, (stage, max(radius * side_um / wide_view_um(shipped), 1))]
         if weights == "pathology":
-            return cls(restore(TissueNetwork, config, shipped.state_dict()), is_shipped=True, learns=tunes_shipped)
+            return cls(restore(TissueNetwork, config, shipped.state_dict()), is_shipped=True, learns=has_labels)
+        if not has_labels:
+            config["detail_weight"] = UNTAUGHT_DETAIL_WEIGHT
         network = TissueNetwork(**config)
         if weights == "imagenet":
             network.backbone.load_state_dict(pretrained_resnet("resnet18", len(config["blocks"])).state_dict())
         return cls(network, is_shipped=False, learns=True)
 
+    @property
+    def close_up_weight(self) -> float:
+        """Beside this network's encoding, both being of unit length. It has less to add to the shipped one."""
+        return 0.4 if self.learns else 0.2
+
     def branch(self) -> OnPatches:
         return OnPatches(self.network, keeps_statistics=self.is_shipped)
 
-    def surroundings(self, nuclei: NucleiArray, n_rows: int, runtime: Runtime) -> Surroundings:
+    def surroundings(
+        self, nuclei: NucleiArray, classes: np.ndarray | None, n_rows: int, runtime: Runtime
+    ) -> Surroundings:
         """The network as it is now. If it has learnt, its output is set anew, from so many of the nuclei."""
         if not self.learns:
             return Surroundings(self.network)
         found = Surroundings(copy.deepcopy(self.network))
         on_cpu(found.network)
         if n_rows >= LEAST_ROWS:
-            some = nuclei[some_rows(nuclei, n_rows, np.random.default_rng(0))]
-            rows, parts = zip(*found.read(some, runtime), strict=True)
-            readings, slides = torch.cat(parts).cpu(), some.codes[np.concatenate(rows)]
+            chosen = some_rows(nuclei, n_rows, np.random.default_rng(0))
+            read, readings = zip(*found.read(nuclei[chosen], runtime), strict=True)
+            rows = chosen[np.concatenate(read)]
+            slides = nuclei.codes[rows]
             slides = np.where(np.bincount(slides)[slides] < LEAST_IN_SLIDE, -1, slides)
-            found.network.calibrate(readings, slide_part(readings, torch.from_numpy(slides)))
+            known = None if classes is None else torch.from_numpy(classes[rows])
+            found.network.calibrate(torch.cat(readings).cpu(), torch.from_numpy(slides), known)
         return found
 
 

@@ -80,8 +80,6 @@ class SupervisedEncoder(TrainedEncoder):
     _reads_y = True
     _n_views = 1
     _usual_steps = 1200
-    _close_up_weight = 0.7
-    _tunes_shipped_weights = True
     _has_descriptors = False
 
     def __init__(

@@ -44,8 +44,6 @@ class TrainedEncoder(Encoder):
     _prefix: ClassVar[str]
     _n_views: ClassVar[int] = 2
     _usual_steps: ClassVar[int] = 350
-    _close_up_weight: ClassVar[float] = 0.4  # beside the surroundings' encoding, both being of unit length
-    _tunes_shipped_weights: ClassVar[bool] = False
     _pairs_lookalikes: ClassVar[bool] = False
     _has_descriptors: ClassVar[bool] = True
 
@@ -221,7 +219,7 @@ class TrainedEncoder(Encoder):
         if not self.context or self.mpp_ is None:
             return None
         side = None if isinstance(self.context, bool | np.bool_) else self.context * self.mpp_
-        return Context.starting_from(self.weights, side, self._tunes_shipped_weights)
+        return Context.starting_from(self.weights, side, self._reads_y)
 
     def _draw_sample(
         self, nuclei: NucleiArray, targets: np.ndarray, domains: np.ndarray, recipe: Recipe, random: np.random.Generator
@@ -257,8 +255,9 @@ class TrainedEncoder(Encoder):
         self, close_up: CloseUp, context: Context | None, sample: Sample, runtime: Runtime, rows: np.ndarray
     ) -> float:
         """Become able to `transform`, with the networks as they are now. Return the close-up's relative spread."""
-        surroundings = None if context is None else context.surroundings(sample.nuclei, len(rows), runtime)
-        weight = 1 if context is None else self._close_up_weight
+        classes = sample.targets if self._reads_y else None
+        surroundings = None if context is None else context.surroundings(sample.nuclei, classes, len(rows), runtime)
+        weight = 1 if context is None else context.close_up_weight
         self.model_, columns, spread = calibrate(close_up, sample.windows, rows, runtime, surroundings, weight)
         self.feature_names_out_ = np.array([f"{self._prefix}_{name}" for name in columns], object)
         return spread

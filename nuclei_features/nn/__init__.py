@@ -25,7 +25,6 @@ from ._shipped import shipped_network as shipped_network
 from ._shipped import write_shipped as write_shipped
 from ._sresnet import SResNet
 from ._tissue import TissueNetwork
-from ._tissue import slide_part as slide_part
 from ._tissue import window_means as window_means
 from ._weights import pretrained_resnet
 

@@ -13,7 +13,7 @@ from ._resnet import MEAN, STD, ResNet
 # Which stage each reading takes, and the radius of its window in that stage's cells. The last is the wide view.
 READINGS = ((0, 2.0), (1, 1.5), (2, 1.5), (2, 3.0))
 HEAD, DETAIL, ENCODING = 128, 64, 128
-DETAIL_RIDGE = 0.1
+DETAIL_RIDGE, MIX_RIDGE = 0.01, 0.004
 
 
 class TissueNetwork(nn.Module):
@@ -91,24 +91,29 @@ class TissueNetwork(nn.Module):
         return torch.cat([head, self.config["detail_weight"] * detail], dim=1)
 
     @torch.no_grad()
-    def calibrate(self, readings: Tensor, nuisance: Tensor) -> None:
-        """Set the output from some rows' readings, and the part of each that the row owes to its slide."""
-        self._fit_detail(readings, nuisance)
+    def calibrate(self, readings: Tensor, slides: Tensor, classes: Tensor | None = None) -> None:
+        """Set the output from some rows' readings, of shape (n, n_readings), and a number for each row's slide or place.
+
+        With `classes`, the ways in which slides differ within a class count for less. Without, they cannot be told
+        from the ways in which their classes differ, and are left as they are.
+        """
+        self._fit_detail(readings, _slide_part(readings, slides, classes))
         parts = self.eval()._parts(readings).double()
-        leading = torch.linalg.eigh(parts.T @ parts)[1][:, -ENCODING:]
+        damping = _whitening(_slide_part(parts, slides, classes), MIX_RIDGE)
+        damped = parts @ damping
+        leading = torch.linalg.eigh(damped.T @ damped)[1][:, -ENCODING:]
         # Turned at random, so that the columns vary alike, and a user who standardises them magnifies no noise.
         noise = torch.randn(ENCODING, ENCODING, dtype=leading.dtype, generator=torch.Generator().manual_seed(0))
-        self.mix.weight.copy_((leading @ torch.linalg.qr(noise)[0]).T)
+        self.mix.weight.copy_((damping @ leading @ torch.linalg.qr(noise)[0]).T)
 
     def _fit_detail(self, readings: Tensor, nuisance: Tensor) -> None:
         """The directions in which the readings vary most, for what the nuisance varies in them."""
         own = (readings - nuisance).double()
         deviation = own.std(dim=0)
         scale = deviation + 0.1 * deviation.mean() + 1e-6
-        noise = torch.cov((nuisance / scale).T) + DETAIL_RIDGE * torch.eye(self.n_readings)
-        whiten = torch.linalg.inv(torch.linalg.cholesky(noise))
-        directions = torch.linalg.eigh(whiten @ torch.cov((own / scale).T) @ whiten.T)[1].flip(1)[:, :DETAIL]
-        self.detail.weight.copy_(directions.T @ whiten / scale)
+        damping = _whitening(nuisance / scale, DETAIL_RIDGE)
+        leading = torch.linalg.eigh(torch.cov((own / scale @ damping).T))[1][:, -DETAIL:]
+        self.detail.weight.copy_((damping @ leading).T / scale)
         self.detail.bias.copy_(-self.detail.weight @ readings.mean(dim=0))
 
     def read(self, maps: Sequence[Tensor], owners: Tensor, points: Tensor) -> Tensor:
@@ -137,10 +142,17 @@ def window_means(cells: Tensor, owners: Tensor, points: Tensor, radius: float) -
     return (picked * (down[:, :, None] * across[:, None, :]).flatten(1)[..., None]).sum(dim=1)
 
 
-def slide_part(readings: Tensor, slides: Tensor, classes: Tensor | None = None) -> Tensor:
-    """For each row, how its slide's readings differ from all, apart from what its mix of any `classes` explains."""
-    classes = torch.zeros_like(slides) if classes is None else classes
-    return _group_means(readings - _group_means(readings, classes), slides)
+def _whitening(nuisance: Tensor, ridge: float) -> Tensor:
+    """A matrix that shrinks each direction in which the rows of `nuisance` have a variance of over `ridge`."""
+    variances, directions = torch.linalg.eigh(torch.cov(nuisance.T))
+    return directions / (1 + variances.clamp(min=0) / ridge).sqrt()
+
+
+def _slide_part(values: Tensor, slides: Tensor, classes: Tensor | None) -> Tensor:
+    """For each row, how its slide differs from all, apart from what the slide's mix of classes explains."""
+    if classes is None:
+        return torch.zeros_like(values)
+    return _group_means(values - _group_means(values, classes), slides)
 
 
 def _group_means(values: Tensor, groups: Tensor) -> Tensor:
