@@ -18,7 +18,7 @@ from ._base import Chunks
 
 SCENE_SIZE = 1280
 BATCH_PIXELS = 2**18  # small scenes of one shape, such as crops, share a batch of up to this many
-CELLS_AT_A_TIME = 2**15  # of the widest reading, over all its points
+CELLS_AT_A_TIME = 2**17  # of the widest reading, over all its points
 
 
 @record("surroundings")

@@ -92,7 +92,7 @@ class TissueNetwork(nn.Module):
 
     @torch.no_grad()
     def calibrate(self, readings: Tensor, slides: Tensor, classes: Tensor | None = None) -> None:
-        """Set the output from some rows' readings, of shape (n, n_readings), and a number for each row's slide or place.
+        """Set the output from readings of shape (n, n_readings), and a number for each row's slide or place.
 
         With `classes`, the ways in which slides differ within a class count for less. Without, they cannot be told
         from the ways in which their classes differ, and are left as they are.
@@ -136,10 +136,13 @@ def window_means(cells: Tensor, owners: Tensor, points: Tensor, radius: float) -
     distances = ((nearby - points[..., None]) / radius).clamp(-1, 1)
     inside = nearby.clamp(min=0).minimum(nearby.new_tensor([[width - 1], [height - 1]]))
     weights = torch.cos(distances * math.pi / 2) ** 2 * (inside == nearby) + 1e-12
-    across, down = (weights / weights.sum(dim=2, keepdim=True)).float().to(cells.device).unbind(dim=1)
+    across, down = (weights / weights.sum(dim=2, keepdim=True)).unbind(dim=1)
     places = (owners[:, None, None] * height + inside[:, 1, :, None]) * width + inside[:, 0, None, :]
-    picked = functional.embedding(places.flatten(1).to(cells.device), cells.permute(0, 2, 3, 1).reshape(-1, channels))
-    return (picked * (down[:, :, None] * across[:, None, :]).flatten(1)[..., None]).sum(dim=1)
+    table = cells.permute(0, 2, 3, 1).reshape(-1, channels)
+    shares = (down[:, :, None] * across[:, None, :]).flatten(1).to(table)
+    return functional.embedding_bag(
+        places.flatten(1).to(table.device), table, per_sample_weights=shares, mode="sum"
+    ).float()
 
 
 def _whitening(nuisance: Tensor, ridge: float) -> Tensor:
