@@ -19,8 +19,9 @@ def main() -> None:
         except (OSError, ValueError) as error:
             parser.exit(1, f"{error}; give the folder that holds CoNSeP's Train and Test\n")
         print(f"CoNSeP: {len(train):,} training and {len(test):,} test nuclei.")
+        print("The weights in the package have seen the labels of 22 of its training images, and no test image.")
     else:
-        nuclei = make_nuclei(random_state=0)
+        nuclei = make_nuclei(mpp=0.5, random_state=0)
         train, test = (nuclei.iloc[rows] for rows in next(ImageKFold(4).split(nuclei)))
         print(f"The data is synthetic ({len(train)} training and {len(test)} test nuclei), so the score says nothing")
         print("about real tissue. For that, run: make demo DATA=<CoNSeP folder>")

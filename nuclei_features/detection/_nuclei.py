@@ -74,7 +74,9 @@ def find_nuclei(
             for found in scanner.scan(tiles):
                 parts.append(found)
                 bar.update(int(100 * (done + (len(parts) - 1) / len(tiles)) / len(opened)) - bar.n)
-            tables.append(_table(scanner, Found.concatenate(parts), own))
+            found = Found.concatenate(parts)
+            parts.clear()  # a slide's take hundreds of MB
+            tables.append(_table(scanner, found, own))
     table = concat_tables(tables)
     numbers = pd.Index(np.concatenate([[], *(own.index for own in clicks.values())]))
     # One table of points keeps its order, also where it mixes images.
