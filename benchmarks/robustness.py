@@ -1,14 +1,16 @@
 """Whether the encoding holds more than it was taught, and whether it depends on where a nucleus lies."""
 
 import argparse
-from dataclasses import replace
 
 import numpy as np
 from sklearn.metrics import balanced_accuracy_score, pairwise_distances_argmin, roc_auc_score
 from sklearn.model_selection import GroupKFold, cross_val_predict
 
 import nuclei_features as nf
+from nuclei_features.images import Image
+from nuclei_features.masks import Segmentation
 from nuclei_features.selection._scores import linear_probe
+from nuclei_features.table import ImageSource, concat_tables, make_table
 from pretraining import sets
 
 from . import tables
@@ -35,11 +37,14 @@ def untaught_task(folder):
     report("AUC over ResNet-18's, points", 100 * (found["pathology"] - found["resnet18"]), at_least=0)
 
 
-def shifted(field, down, across):
-    """With more pixels above it and to its left, so that all lies elsewhere on a network's grid."""
-    pixels = np.pad(field.pixels, [(down, 0), (across, 0), (0, 0)], "symmetric")
-    instances = None if field.instances is None else np.pad(field.instances, [(down, 0), (across, 0)])
-    return replace(field, pixels=pixels, instances=instances, points=field.points + np.array([across, down]))
+def shifted(table, down, across):
+    """The same masks on images with more pixels above and to the left, so that all lies elsewhere on a grid."""
+    parts = []
+    for source, _ in table["nucleus"].array.by_source():
+        pixels = np.pad(source.read(0, 0, *source.shape), [(down, 0), (across, 0), (0, 0)], "symmetric")
+        masks = source.masks.shifted(across, down)
+        parts.append(make_table(ImageSource(Image(pixels, source.name, source.mpp), masks), Segmentation(masks)))
+    return concat_tables(parts)
 
 
 def shifts(name, fields):
@@ -47,7 +52,7 @@ def shifts(name, fields):
     encoders = {"pathology": nf.PretrainedEncoder(), "resnet18": nf.PretrainedEncoder("resnet18")}
     for title, encoder in (encoders | {"bt": nf.BTEncoder(sdcl=True, max_epochs=3, random_state=0)}).items():
         features = encoder.fit_transform(table)
-        moved = [encoder.transform(tables.table_of([shifted(field, *shift) for field in fields])) for shift in SHIFTS]
+        moved = [encoder.transform(shifted(table, *shift)) for shift in SHIFTS]
         kept = np.mean([pairwise_distances_argmin(own, features) == np.arange(len(table)) for own in moved])
         report(f"{name}, {title}: rows that stay nearest to their own, %", 100 * kept, at_least=99)
 
