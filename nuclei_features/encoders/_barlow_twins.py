@@ -48,7 +48,7 @@ class BTEncoder(TrainedEncoder):
     max_epochs : int, optional
         By default it trains for 350 steps, whatever the amount of data, but for at most 40 epochs.
     max_samples : int or None, default=20000
-        The most nuclei to train on. Each may take 32 kB, so fewer are drawn if they are very large.
+        The most nuclei to train on. Each may take 20 kB, so fewer are drawn if they are very large.
     max_time : float, optional
         Seconds for the whole `fit`. If the training would take longer, its schedule is compressed to fit, though
         never below 10 steps. If reading the nuclei leaves no time for those, it is an error.

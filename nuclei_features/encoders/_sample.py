@@ -17,7 +17,7 @@ from ._close_up import CloseUp
 from ._recipes import Recipe
 
 # The windows may take this much for each of `max_samples` nuclei, and always as much as for the default number.
-BYTES_A_NUCLEUS = 32_000
+BYTES_A_NUCLEUS = 20_000
 USUAL_SAMPLES = 20_000
 
 
