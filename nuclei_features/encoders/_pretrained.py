@@ -120,8 +120,9 @@ class PretrainedEncoder(Encoder):
             self.reader_: Reader = TissueReader(Surroundings(copy.deepcopy(shipped_network().tissue)))
             self.reduction_ = Reduction.fixed(self.reader_.network.out_features, self.inject_size)
         else:
-            self.reader_ = self._borrowed_reader(self._sample(nuclei))
-            raw = in_row_order(list(self._read(self._sample(nuclei))))
+            sample = self._sample(nuclei)
+            self.reader_ = self._borrowed_reader(sample)
+            raw = in_row_order(list(self._read(sample)))
             self.reduction_ = Reduction.fitted(raw, self.inject_size)
         if self.n_components is not None and self.n_components < self.reduction_.n_values:
             raw = in_row_order(list(self._read(self._sample(nuclei)))) if raw is None else raw
