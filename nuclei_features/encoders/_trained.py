@@ -174,7 +174,7 @@ class TrainedEncoder(Encoder):
             batches,
             schedule,
             optimisation,
-            runtime,
+            runtime.fastest(),
             adaptation=_adaptation(close_up, sample, size, self.domain_weight, random),
             hooks=objective.hooks if monitor is None else [*objective.hooks, _EachQuarter(schedule, show_progress)],
             title=type(self).__name__,

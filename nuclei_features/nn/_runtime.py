@@ -43,6 +43,10 @@ class Runtime:
             raise ValueError(f"precision is {precision!r}, but must be one of {PRECISIONS}")
         return cls(resolved, precision)
 
+    def fastest(self) -> "Runtime":
+        """This device, in the precision that trains fastest on it."""
+        return Runtime(self.device, fastest_precision(self.device))
+
     @property
     def is_cpu(self) -> bool:
         return self.device.type == "cpu"
