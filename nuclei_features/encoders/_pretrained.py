@@ -12,14 +12,12 @@ from sklearn.utils import check_scalar
 from .._progress import counted
 from ..nn import Runtime, pretrained_resnet, shipped_network
 from ..table import NucleiArray
-from ..views.tiles import median_size, some_rows
+from ..views.tiles import Tiling, median_size, some_rows
 from ..views.windows import Framing
 from ._base import Chunks, Encoder, in_row_order, numbered
-from ._readout import SampleReader, TileReader, TissueReader
+from ._readout import Reader, SampleReader, TileReader, TissueReader
 from ._reduction import Reduction
 from ._surroundings import Surroundings
-
-Reader = TissueReader | TileReader | SampleReader
 
 MODES = ("auto", "tile", "sample")
 HALVE_FROM = 14  # px across a nucleus; at 40×, half the resolution is as accurate and three times as fast
@@ -117,8 +115,9 @@ class PretrainedEncoder(Encoder):
         self._check_parameters()
         self.precision_, raw = Runtime.on(self.device).precision, None
         if self._needs_size():
-            self.reader_: Reader = TissueReader(Surroundings(copy.deepcopy(shipped_network().tissue)))
-            self.reduction_ = Reduction.fixed(self.reader_.network.out_features, self.inject_size)
+            network = copy.deepcopy(shipped_network().tissue)
+            self.reader_: Reader = TissueReader(Surroundings(network))
+            self.reduction_ = Reduction.fixed(network.out_features, self.inject_size)
         else:
             sample = self._sample(nuclei)
             self.reader_ = self._borrowed_reader(sample)
@@ -141,7 +140,7 @@ class PretrainedEncoder(Encoder):
             if getattr(self, name) is not None:
                 check_scalar(getattr(self, name), name, Integral, min_val=1)
 
-    def _borrowed_reader(self, nuclei: NucleiArray) -> TileReader | SampleReader:
+    def _borrowed_reader(self, nuclei: NucleiArray) -> Reader:
         if isinstance(self.model, torch.nn.Module):
             return SampleReader(copy.deepcopy(self.model).eval().cpu(), Framing())
         if self.mode == "sample":
@@ -150,11 +149,8 @@ class PretrainedEncoder(Encoder):
         return TileReader(pretrained_resnet(self.model, 3), shrink=2 if is_large else 1)
 
     def _read(self, nuclei: NucleiArray) -> Chunks:
-        runtime = Runtime.on(self.device, self.precision_)
-        if isinstance(self.reader_, TissueReader):
-            chunks = self.reader_.read(nuclei, runtime, self.tile_size)
-        else:
-            chunks = self.reader_.read(self._tiles(nuclei, self.tile_size), runtime)
+        tiling = Tiling(self.mpp_, self.mpp_tolerance_, self.tile_size)
+        chunks = self.reader_.read(nuclei, Runtime.on(self.device, self.precision_), tiling)
         return counted(chunks, len(nuclei), type(self).__name__, self.verbose)
 
     def _encode(self, nuclei: NucleiArray) -> Chunks:

@@ -2,8 +2,8 @@
 
 import copy
 import math
-from collections.abc import Iterable, Sequence
-from typing import Annotated, Any
+from collections.abc import Sequence
+from typing import Annotated, Any, Protocol
 
 import numpy as np
 import torch
@@ -15,7 +15,7 @@ from ..nn import MEAN, STD, ResNet, Runtime, TissueNetwork, as_batch, laid_out, 
 from ..table import NucleiArray
 from ..views.batches import plain_batches
 from ..views.grid import RIM, region_seen
-from ..views.tiles import Tile
+from ..views.tiles import Tiling
 from ..views.windows import Framing
 from ._base import Chunks
 from ._surroundings import Surroundings
@@ -24,6 +24,16 @@ SURROUNDINGS = 112
 GROWTH = 1.0
 ENLARGED = 224
 ROWS_AT_A_TIME = 2048
+
+
+class Reader(Protocol):
+    """A trained network, with the way in which it is read. Each is a record, so that it can be saved."""
+
+    @property
+    def network(self) -> torch.nn.Module: ...
+
+    def read(self, nuclei: NucleiArray, runtime: Runtime, tiling: Tiling) -> Chunks:
+        """For every row once: the network's values, then the logarithms of the nucleus's height and width."""
 
 
 @record("tissue_reader")
@@ -36,13 +46,13 @@ class TissueReader:
     def network(self) -> TissueNetwork:
         return self.surroundings.network
 
-    def read(self, nuclei: NucleiArray, runtime: Runtime, size: int) -> Chunks:
-        """The network's values, then the logarithms of the height and width in µm."""
+    def read(self, nuclei: NucleiArray, runtime: Runtime, tiling: Tiling) -> Chunks:
+        """The sizes are in µm."""
         sizes = np.empty((len(nuclei), 2), np.float32)
         for source, rows in nuclei.by_source():
             boxes = source.masks.boxes[nuclei.positions[rows]]
             sizes[rows] = (boxes[:, 2:] - boxes[:, :2]) * source.image.mpp
-        for rows, encoding in self.surroundings.encode(nuclei, runtime, size):
+        for rows, encoding in self.surroundings.encode(nuclei, runtime, tiling.size):
             yield rows, _with_sizes([encoding], sizes[rows])
 
 
@@ -69,11 +79,10 @@ class TileReader:
     rim: Annotated[int, "rim"] = RIM
     growth: Annotated[float, "growth"] = GROWTH
 
-    def read(self, tiles: Iterable[Tile], runtime: Runtime) -> Chunks:
-        """The network's values, then the logarithms of the height and width."""
+    def read(self, nuclei: NucleiArray, runtime: Runtime, tiling: Tiling) -> Chunks:
         network, strides = runtime.prepared(self.network), [self.shrink * stride for stride in self.network.strides]
         reach = self.shrink * (self.network.reach + 1) + math.ceil((self.growth + 0.5) * strides[-1])
-        for tile in tiles:
+        for tile in tiling.tiles(nuclei):
             region = region_seen(tile.bounds(self.surroundings // 2), reach, strides[-1], tile.source.shape, self.rim)
             pixels = tile.source.read(*region)
             maps = runtime.infer(network, functional.avg_pool2d(as_batch(pixels[None]), self.shrink))
@@ -105,11 +114,10 @@ class SampleReader:
     mean: Annotated[Sequence[float], "mean"] = MEAN
     std: Annotated[Sequence[float], "std"] = STD
 
-    def read(self, tiles: Iterable[Tile], runtime: Runtime) -> Chunks:
-        """The network's values, then the logarithms of the height and width."""
+    def read(self, nuclei: NucleiArray, runtime: Runtime, tiling: Tiling) -> Chunks:
         is_ours = isinstance(self.network, ResNet)
         network = runtime.prepared(self.network) if is_ours else copy.deepcopy(self.network).to(runtime.device)
-        for rows, views in plain_batches(tiles, 4 if runtime.is_cpu else 128, self.framing):
+        for rows, views in plain_batches(tiling.tiles(nuclei), 4 if runtime.is_cpu else 128, self.framing):
             images = functional.interpolate(views["x"][:, :3], size=self.enlarged, mode="bilinear")
             if is_ours:
                 output = runtime.infer(network, laid_out(images))[-1]

@@ -30,6 +30,18 @@ class Tile:
         return top, left, bottom, right
 
 
+@dataclass(frozen=True)
+class Tiling:
+    """How to walk over nuclei: the pixel size, the tolerance within which an image has it, and a tile's side."""
+
+    mpp: float | None
+    tolerance: float
+    size: int
+
+    def tiles(self, nuclei: NucleiArray) -> Iterator[Tile]:
+        return iter_tiles(nuclei, self.mpp, self.size, tolerance=self.tolerance)
+
+
 def iter_tiles(
     nuclei: NucleiArray,
     mpp: float | None,
