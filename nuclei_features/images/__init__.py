@@ -9,7 +9,7 @@ from ._resample import apply_filter, filter_taps
 from ._rgb import as_rgb
 from ._stored import StoredFile
 from ._tiles import GRID, TILE, tiles_of
-from ._tissue import tissue_area, tissue_mask, tissue_mm2, tissue_tiles
+from ._tissue import tissue_area, tissue_blocks, tissue_mask, tissue_mm2, tissue_tiles
 
 __all__ = [
     "GRID",
@@ -36,6 +36,7 @@ __all__ = [
     "stated_pixel_size",
     "tiles_of",
     "tissue_area",
+    "tissue_blocks",
     "tissue_mask",
     "tissue_mm2",
     "tissue_tiles",

@@ -25,7 +25,7 @@ OVERVIEW_MPP, COARSEST_OVERVIEW_MPP = 2.0, 8.0
 
 def tissue_mask(pixels: np.ndarray, block: int = GRID) -> np.ndarray:
     """Whether each block of an 8-bit RGB image is tissue. Those at the bottom and right may be partial."""
-    return _tissue_blocks(np.require(pixels, requirements=["C", "W"]), block)
+    return _is_tissue(np.require(pixels, requirements=["C", "W"]), block)
 
 
 def tissue_area(pixels: np.ndarray, block: int = GRID) -> float:
@@ -50,16 +50,23 @@ def tissue_tiles(scaled: Resampled, tiles: Iterable[Region]) -> Iterator[Region]
             yield tile
 
 
-def tissue_mm2(image: Image) -> float:
-    """The area of an image's tissue, in blocks of about 16 µm."""
+def tissue_blocks(image: Image) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """An image's tissue in blocks of about 16 µm, some at a time: their centres as its own x and y, and their mm²."""
     scaled = image.at(max(OVERVIEW_MPP, image.mpp), pyramid=True)
     size = max(GRID, GRID * round(2048 * scaled.scale * scaled.downsample / GRID))
-    tiles = tissue_tiles(scaled, tiles_of(scaled.shape, size))
-    return sum(tissue_area(scaled.read(*tile), CELLS) for tile in tiles) * scaled.pixel_mm2
+    for top, left, bottom, right in tissue_tiles(scaled, tiles_of(scaled.shape, size)):
+        firsts = CELLS * np.argwhere(tissue_mask(scaled.read(top, left, bottom, right), CELLS)) + (top, left)
+        sides = np.minimum(firsts + CELLS, (bottom, right)) - firsts
+        yield scaled.to_own((firsts + (sides - 1) / 2)[:, ::-1]), sides.prod(axis=1) * scaled.pixel_mm2
+
+
+def tissue_mm2(image: Image) -> float:
+    """The area of an image's tissue."""
+    return float(sum(areas.sum() for _, areas in tissue_blocks(image)))
 
 
 @kernel
-def _tissue_blocks(pixels: np.ndarray, block: int) -> np.ndarray:
+def _is_tissue(pixels: np.ndarray, block: int) -> np.ndarray:
     found = np.empty((math.ceil(pixels.shape[0] / block), math.ceil(pixels.shape[1] / block)), np.bool_)
     for i, j in np.ndindex(found.shape):
         bottom, right = min((i + 1) * block, pixels.shape[0]), min((j + 1) * block, pixels.shape[1])

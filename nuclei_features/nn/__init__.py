@@ -20,6 +20,7 @@ from ._runtime import fastest_precision as fastest_precision
 from ._runtime import laid_out as laid_out
 from ._runtime import on_cpu as on_cpu
 from ._sdcl import ScaleDependentConv2d, ScaleDependentConv3d
+from ._shipped import MITOSIS as MITOSIS
 from ._shipped import PATHOLOGY as PATHOLOGY
 from ._shipped import shipped_network as shipped_network
 from ._shipped import write_shipped as write_shipped

@@ -3,26 +3,29 @@
 import json
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 from safetensors import safe_open
 from safetensors.torch import save
 
 from ..files.errors import reading
+from ._detector import PointDetector
 from ._nuclei import NucleiNetwork
 from ._restore import restore
 
 PATHOLOGY = Path(__file__).with_name("pathology.safetensors")
+MITOSIS = Path(__file__).with_name("mitosis.safetensors")
 
 
 @cache
-def shipped_network(path: Path = PATHOLOGY) -> NucleiNetwork:
+def shipped_network(path: Path = PATHOLOGY, kind: type = NucleiNetwork) -> Any:
     """One network for all callers, so copy it before you change it."""
     with reading(path), safe_open(path, "pt") as file:
         state = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118, it is no mapping
-        return restore(NucleiNetwork, json.loads(file.metadata()["config"]), state)
+        return restore(kind, json.loads(file.metadata()["config"]), state)
 
 
-def write_shipped(network: NucleiNetwork, record: dict[str, str], path: Path = PATHOLOGY) -> None:
+def write_shipped(network: NucleiNetwork | PointDetector, record: dict[str, str], path: Path = PATHOLOGY) -> None:
     """Store weight matrices in half precision, which halves the file, with a record of their source and terms."""
     state = {
         name: (value.half() if value.ndim > 1 else value).contiguous() for name, value in network.state_dict().items()
