@@ -22,6 +22,7 @@ BT = {"consep": 85, "brca": 83, "crchisto": 82}
 # Each encoder, with its targets: kNN accuracy on each set, and seconds for a fit on two cores.
 ENCODERS = {
     "manual": (nf.ManualEncoder(), {}, None),
+    "morphology": (nf.MorphologyEncoder(), {}, None),
     "pretrained": (nf.PretrainedEncoder(), {"consep": 84, "brca": 83, "crchisto": 81}, 5),
     "resnet50": (nf.PretrainedEncoder("resnet50"), {}, None),
     "bt": (nf.BTEncoder(sdcl=True), BT, 60),

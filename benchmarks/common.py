@@ -10,7 +10,12 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
+from PIL import Image
+from scipy.io import loadmat
+
+import nuclei_features as nf
 
 RESULTS = Path(__file__).parents[1] / "results"
 
@@ -19,6 +24,21 @@ def parser(description: str | None) -> argparse.ArgumentParser:
     found = argparse.ArgumentParser(description=description)
     found.add_argument("data", type=Path, help="the data set's folder")
     return found
+
+
+def consep_test_pairs(folder: Path) -> list[tuple[np.ndarray, np.ndarray]]:
+    """Each test image's pixels and instance ids, as any library takes them."""
+    return [
+        (
+            np.asarray(Image.open(path).convert("RGB")),
+            loadmat(folder / "Test" / "Labels" / f"{path.stem}.mat")["inst_map"].astype(np.int32, order="C"),
+        )
+        for path in sorted((folder / "Test" / "Images").glob("*.png"))
+    ]
+
+
+def table_of_pairs(pairs: list[tuple[np.ndarray, np.ndarray]], mpp: float | None = None) -> pd.DataFrame:
+    return pd.concat([nf.extract_nuclei(*pair, name=str(i), mpp=mpp) for i, pair in enumerate(pairs)])
 
 
 def timed(work: Callable[..., Any], *args: Any, **kwargs: Any) -> tuple[Any, float]:

@@ -11,14 +11,12 @@ import numpy as np
 import pandas as pd
 from cp_measure.bulk import get_core_measurements
 from nyxus import Nyxus
-from PIL import Image
-from scipy.io import loadmat
 from skimage.color import rgb2gray
 from skimage.measure import regionprops_table
 
 import nuclei_features as nf
 
-from .common import best_times, parser, report
+from .common import best_times, consep_test_pairs, parser, report
 
 NYXUS = ["MEAN", "STANDARD_DEVIATION", "AREA_PIXELS_COUNT", "BBOX_WIDTH", "BBOX_HEIGHT", "ELONGATION", "CIRCULARITY"]
 PROPERTIES = ["area", "bbox", "axis_major_length", "axis_minor_length", "perimeter", "intensity_mean", "intensity_std"]
@@ -51,14 +49,7 @@ def regionprops(pairs):
     return [regionprops_table(labels, image, PROPERTIES) for image, labels in pairs]
 
 
-folder = parser(__doc__).parse_args().data / "Test"
-pairs = [
-    (
-        np.asarray(Image.open(path).convert("RGB")),
-        loadmat(folder / "Labels" / f"{path.stem}.mat")["inst_map"].astype(np.int32),
-    )
-    for path in sorted((folder / "Images").glob("*.png"))
-]
+pairs = consep_test_pairs(parser(__doc__).parse_args().data)
 n = len(ours(pairs))
 times = best_times(
     {

@@ -6,6 +6,7 @@ from ._saving import load as load
 from .encoders import BTEncoder as BTEncoder
 from .encoders import ManualEncoder as ManualEncoder
 from .encoders import MoCoEncoder as MoCoEncoder
+from .encoders import MorphologyEncoder as MorphologyEncoder
 from .encoders import NeighborhoodEncoder as NeighborhoodEncoder
 from .encoders import PretrainedEncoder as PretrainedEncoder
 from .encoders import SupervisedEncoder as SupervisedEncoder
@@ -24,6 +25,7 @@ from .selection import paper_encoders as paper_encoders
 from .table import extract_nuclei as extract_nuclei
 from .table import label_nuclei as label_nuclei
 from .table import read_nuclei as read_nuclei
+from .views.crops import iter_crops as iter_crops
 
 __version__: str
 from .detection import find_nuclei as find_nuclei

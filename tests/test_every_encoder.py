@@ -24,6 +24,7 @@ from nuclei_features.datasets._synthetic import draw_image
 QUICK = {"max_epochs": 2, "batch_size": 32, "width": 4, "random_state": 0}
 ENCODERS = {
     "manual": lambda _: nf.ManualEncoder(),
+    "morphology": lambda _: nf.MorphologyEncoder(mpp=0.5),
     "bt": lambda _: nf.BTEncoder(sdcl=True, **QUICK),
     "bt-paper": lambda _: nf.BTEncoder(recipe="paper", context=False, inject_size=False, **QUICK),
     "moco": lambda _: nf.MoCoEncoder(context=False, **QUICK),
@@ -143,7 +144,7 @@ def test_other_pixel_sizes_are_resampled(encoder):
     image, labels, types = draw_image(168, np.random.default_rng(0))
     large = image.repeat(2, 0).repeat(2, 1), labels.repeat(2, 0).repeat(2, 1)
     nuclei = nf.extract_nuclei(image, labels, types=types, mpp=0.5)
-    fitted = clone(encoder).fit(nuclei, nuclei["type"])
+    fitted = clone(encoder).set_params(mpp=None).fit(nuclei, nuclei["type"])
     expected, known, mistaken = (
         fitted.transform(X) for X in (nuclei, nf.extract_nuclei(*large, mpp=0.25), nf.extract_nuclei(*large, mpp=0.5))
     )

@@ -14,10 +14,17 @@ LENGTHS[[13, 23]] = (1 + np.sqrt(2)) / 2
 
 
 @kernel
-def elongation(runs: np.ndarray) -> float:
+def principal_variances(runs: np.ndarray) -> tuple[float, float]:
+    """Of the pixels' places along the nucleus's long axis, and across it."""
     xx, yy, xy = second_moments(runs)
     middle, spread = (xx + yy) / 2, np.hypot((xx - yy) / 2, xy)
-    return np.sqrt(max(middle - spread, 0.0) / (middle + spread)) if middle > 0 else 0.0
+    return middle + spread, max(middle - spread, 0.0)
+
+
+@kernel
+def elongation(runs: np.ndarray) -> float:
+    major, minor = principal_variances(runs)
+    return np.sqrt(minor / major) if major > 0 else 0.0
 
 
 @kernel

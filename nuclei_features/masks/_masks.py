@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
+from scipy.spatial import KDTree
 
 from .._digest import digest
 from .._jit import kernel
@@ -79,7 +80,7 @@ class Masks:
 
     @property
     def nbytes(self) -> int:
-        return self.ids.nbytes + 3 * self.boxes.nbytes + self.starts.nbytes + self.runs.nbytes
+        return self.ids.nbytes + 4 * self.boxes.nbytes + self.starts.nbytes + self.runs.nbytes
 
     @cached_property
     def key(self) -> str:
@@ -89,6 +90,11 @@ class Masks:
     def centroids(self) -> np.ndarray:
         """The x and y of each centroid, the first pixel's centre being (0, 0)."""
         return _centroids(self.boxes, self.starts, self.runs)
+
+    @cached_property
+    def tree(self) -> KDTree:
+        """Of the centroids, for finding neighbours."""
+        return KDTree(self.centroids, balanced_tree=False)
 
     @property
     def areas(self) -> np.ndarray:
@@ -113,11 +119,11 @@ class Masks:
         _draw(canvas, shown.boxes[:, :2] - (top, left), shown.starts, shown.runs)
         return canvas
 
-    def dense(self, position: int) -> np.ndarray:
-        """One mask, as a boolean array the size of its box."""
+    def dense(self, position: int, margin: int = 0) -> np.ndarray:
+        """One mask, as a boolean array the size of its box and a margin around it."""
         top, left, bottom, right = self.boxes[position]
-        mask = np.zeros((bottom - top, right - left), np.uint8)
-        paint(mask, self.runs[self.starts[position] : self.starts[position + 1]], 0, 0, 1)
+        mask = np.zeros((bottom - top + 2 * margin, right - left + 2 * margin), np.uint8)
+        paint(mask, self.runs[self.starts[position] : self.starts[position + 1]], margin, margin, 1)
         return mask.view(bool)
 
 
