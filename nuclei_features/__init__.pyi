@@ -4,6 +4,7 @@ from . import nn as nn
 from . import plot as plot
 from ._saving import load as load
 from .encoders import BTEncoder as BTEncoder
+from .encoders import CellTypeEncoder as CellTypeEncoder
 from .encoders import ManualEncoder as ManualEncoder
 from .encoders import MoCoEncoder as MoCoEncoder
 from .encoders import MorphologyEncoder as MorphologyEncoder
@@ -15,6 +16,8 @@ from .export import write_geojson as write_geojson
 from .export import write_table as write_table
 from .mitosis import MitosisDetector as MitosisDetector
 from .mitosis import paper_detector as paper_detector
+from .phenotypes import NucleiClassifier as NucleiClassifier
+from .phenotypes import NucleiClusterer as NucleiClusterer
 from .runs import classify_slides as classify_slides
 from .runs import encode_slides as encode_slides
 from .selection import EncoderSearch as EncoderSearch

@@ -13,10 +13,11 @@ import numpy as np
 import pandas as pd
 from safetensors import safe_open
 from safetensors.numpy import save as to_bytes
+from sklearn.base import BaseEstimator, is_classifier
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from . import _migration
+from . import _foreign, _migration
 from ._forms import PACKAGE, SET_OUTPUT, from_form, map_items, public_class, to_form
 from .files.atomic import atomic_write
 from .files.errors import reading
@@ -141,6 +142,8 @@ def _to_json(value: Any, where: str, tensors: Tensors) -> Any:
         return {"@frozen": _to_json(value.estimator, where, tensors)}
     if isinstance(value, SaveMixin) and public_class(PACKAGE, kind.__name__) is kind:
         return _to_json(_estimator_form(value), where, tensors)
+    if isinstance(value, BaseEstimator) and is_classifier(value) and (packed := _foreign.pack(value)) is not None:
+        return {"@skops": _to_json(packed, where, tensors)}
     raise TypeError(
         f"cannot save {where.replace('.parameters.', '.')}: {kind.__module__}.{kind.__name__} is not a part that "
         f"{PACKAGE} stores; store the whole model as any scikit-learn model, with joblib.dump"
@@ -155,6 +158,8 @@ def _from_json(node: Any, tensors: Tensors) -> Any:
             return tuple(_from_json(items, tensors))
         case {"@frame": columns}:
             return pd.DataFrame(_from_json(columns, tensors))
+        case {"@skops": packed}:
+            return _foreign.unpack(_from_json(packed, tensors))
         case {"@objects": items}:
             return np.array(_from_json(items, tensors), object)
     return map_items(lambda item: _from_json(item, tensors), node)

@@ -27,6 +27,8 @@ FLOW = [
     "encoders",
     "detection",
     "selection",
+    "phenotypes",
+    "cohort",
     "datasets",
     "export",
     "mitosis",

@@ -1,4 +1,5 @@
 from ._barlow_twins import BTEncoder as BTEncoder
+from ._cell_type import CellTypeEncoder as CellTypeEncoder
 from ._manual import ManualEncoder as ManualEncoder
 from ._moco import MoCoEncoder as MoCoEncoder
 from ._morphology import MorphologyEncoder as MorphologyEncoder

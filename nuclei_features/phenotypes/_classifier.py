@@ -1,0 +1,181 @@
+"""From a few labels to a class for every nucleus."""
+
+import warnings
+from functools import partial
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import ClassifierMixin
+from sklearn.metrics import accuracy_score
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted
+
+from .._fitting import undone_on_failure
+from .._labels import encode_labels
+from ..table import as_nuclei, match_rows
+from ._base import Phenotyper, candidate_rows, encoded, is_fitted, learns_from_labels, take
+from ._rules import BorrowedRule, Learner, LinearRule
+from ._sample import draw_rows, row_keys
+from ._scores import Validation, validate
+from ._space import FeatureSpace
+from ._suggest import varied, worth
+
+
+def _has_probabilities(model: "NucleiClassifier") -> bool:
+    return model.classifier is None or hasattr(model.classifier, "predict_proba")
+
+
+class NucleiClassifier(ClassifierMixin, Phenotyper):
+    """Learns classes of nuclei from a few labels, says how far to trust it, and suggests what to label next.
+
+    Pass all nuclei to `fit`, with a missing `y` for those without a label: the default classifier learns from those
+    too. Of a large table it encodes only patches of tissue with 30,000 nuclei, and up to 30,000 labels of each class,
+    shared evenly among the images. The result does not depend on the order of the rows.
+
+    Parameters
+    ----------
+    encoder : transformer of nuclei, optional
+        By default `CellTypeEncoder()`, which needs no training. One that is already fitted stays frozen.
+    classifier : scikit-learn classifier, optional
+        For the labelled rows' features. By default a softmax classifier, which draws on where the unlabelled rows
+        gather, and in which a label of a rare class counts for more.
+    verbose : bool, default=True
+        Print the scores after `fit`, and show the default encoder's progress.
+
+    Attributes
+    ----------
+    classes_ : array of shape (n_classes,)
+    scores_ : DataFrame
+        A row for each class, from folds of whole images: `precision`, `recall`, `f1`, the number of `labels`, and
+        `f1_low` and `f1_high`, the ends of a 95% interval. A class that no fold could learn has missing scores.
+    accuracy_ : float
+    accuracy_interval_ : two floats
+    confusion_ : DataFrame
+        The held-out labels, with a row for each true class and a column for each predicted one.
+    caveats_ : list of str
+        Why the scores cannot be trusted yet, if so. `fit` warns of each.
+    encoder_ : the fitted encoder
+    """
+
+    _default_encoder = "CellTypeEncoder"
+    _reported: ClassVar = {"validation": "validation_", "labelled": "labelled_keys_"}
+
+    validation_: Validation
+
+    def __init__(self, encoder: Any = None, classifier: Any = None, *, verbose: bool = True) -> None:
+        self.encoder = encoder
+        self.classifier = classifier
+        self.verbose = verbose
+
+    def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
+        """Learn from a nuclei table, or crops, and each row's class, or a missing value.
+
+        `groups`, such as each row's patient, or the name of such a column, takes the images' place in the folds.
+        """
+        nuclei, y = as_nuclei(X), match_rows(X, y, "y")
+        codes, classes = encode_labels(y, len(nuclei), type(self).__name__)
+        pool, labelled = draw_rows(nuclei, codes)
+        groups = None if groups is None else _labelled_groups(X, groups, labelled)
+        with undone_on_failure(self):
+            self.classes_, self.encoder_ = classes, self._fitted_encoder(X, y)
+            learn, features = self._learner(self.encoder_, X, pool, labelled)
+            self.rule_ = learn(features, codes[labelled])
+
+            def predict(train: np.ndarray, test: np.ndarray) -> np.ndarray:
+                own_learn, own = learn, features
+                if learns_from_labels(self.encoder) and not is_fitted(self.encoder):
+                    hidden = np.full(len(codes), None)
+                    hidden[labelled[train]] = classes[codes[labelled[train]]]
+                    own_learn, own = self._learner(self._fitted_encoder(X, hidden), X, pool, labelled)
+                return own_learn(own[train], codes[labelled[train]]).predict(own[test])
+
+            self.validation_ = validate(predict, nuclei[labelled], codes[labelled], classes, groups)
+            self.labelled_keys_ = np.unique(row_keys(nuclei[codes >= 0]))
+        if self.verbose:
+            print(self.describe())
+        for caveat in self.caveats_:
+            warnings.warn(caveat, stacklevel=2)
+        return self
+
+    def _learner(self, encoder: Any, X: Any, pool: np.ndarray, labelled: np.ndarray) -> tuple[Learner, np.ndarray]:
+        """What makes a rule from labelled features, and the features of the `labelled` rows."""
+        if self.classifier is not None:
+            return partial(BorrowedRule.fitted, self.classifier, self.classes_), encoded(encoder, take(X, labelled))
+        rows = np.union1d(pool, labelled)
+        features = encoded(encoder, take(X, rows))
+        space = FeatureSpace.fitted(features[np.searchsorted(rows, pool)])
+        return partial(LinearRule.fitted, space), features[np.searchsorted(rows, labelled)]
+
+    @available_if(_has_probabilities)
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """Of shape (n_nuclei, n_classes), in the order of `classes_`."""
+        check_is_fitted(self)
+        return self.rule_.predict_proba(encoded(self.encoder_, X))
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The accuracy on the rows that have a label."""
+        y = np.asarray(match_rows(X, y, "y"), object).ravel()
+        if len(y) != len(X):
+            raise ValueError(f"y has {len(y)} values, but X has {len(X)} rows; pass one label for each")
+        rows = np.flatnonzero(~pd.isna(y))
+        weights = None if sample_weight is None else np.asarray(match_rows(X, sample_weight, "sample_weight"))[rows]
+        return accuracy_score(y[rows].tolist(), self.predict(take(X, rows)), sample_weight=weights)
+
+    def suggest(self, X: Any, n: int = 20) -> Any:
+        """The `n` rows of `X` that are most worth labelling: uncertain, unlike each other, and from many images.
+
+        Nuclei that had a label in `fit` are left out. Before any `fit`, the rows are typical ones of every kind.
+        """
+        nuclei = as_nuclei(X)
+        is_open = ~np.isin(row_keys(nuclei), getattr(self, "labelled_keys_", []))
+        rows = candidate_rows(X, n, is_open)
+        if not len(rows):
+            return take(X, rows)
+        rule = getattr(self, "rule_", None)
+        features = encoded(self._fitted_encoder(X) if rule is None else self.encoder_, take(X, rows))
+        space = rule.space if isinstance(rule, LinearRule) else FeatureSpace.fitted(features)
+        worths = None if rule is None else worth(rule.scores(features))
+        return take(X, rows[varied(space.place(features), nuclei.codes[rows], n, worths)])
+
+    def describe(self) -> str:
+        """The scores as text."""
+        check_is_fitted(self)
+        low, high = self.accuracy_interval_
+        accuracy = f"Accuracy {self.accuracy_:.0%} (95% interval {low:.0%} to {high:.0%})"
+        if np.isnan(self.accuracy_):
+            accuracy = "Accuracy unknown"
+        heading = f"{accuracy}, from {self.scores_['labels'].sum():,} labels in {self.validation_.method}"
+        return f"{heading}\n{self.scores_.rename_axis(None).to_string(float_format='{:.2f}'.format, na_rep='?')}"
+
+    @property
+    def scores_(self) -> pd.DataFrame:
+        return self.validation_.scores.set_axis(pd.Index(self.classes_, name="class"))
+
+    @property
+    def accuracy_(self) -> float:
+        return self.validation_.accuracy[0]
+
+    @property
+    def accuracy_interval_(self) -> tuple[float, ...]:
+        return self.validation_.accuracy[1:]
+
+    @property
+    def confusion_(self) -> pd.DataFrame:
+        true, predicted = (pd.Index(self.classes_, name=name) for name in ("true", "predicted"))
+        return pd.DataFrame(self.validation_.confusion, true, predicted)
+
+    @property
+    def caveats_(self) -> list[str]:
+        return list(self.validation_.caveats)
+
+
+def _labelled_groups(X: Any, groups: Any, labelled: np.ndarray) -> np.ndarray:
+    if isinstance(groups, str):
+        if not isinstance(X, pd.DataFrame) or groups not in X:
+            raise ValueError(f"groups is {groups!r}, which is not a column of X; pass each row's group instead")
+        groups = X[groups]
+    values = np.asarray(match_rows(X, groups, "groups"), object).ravel()
+    if len(values) != len(X):
+        raise ValueError(f"groups has {len(values)} values, but X has {len(X)} rows; pass one for each")
+    return values[labelled]
