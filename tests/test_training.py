@@ -60,6 +60,23 @@ def test_max_epochs_are_skorchs_epochs(epoch, n_epochs):
     assert history["epoch"].unique().tolist() == list(range(1, n_epochs + 1))
 
 
+@pytest.mark.parametrize("kind", KINDS)
+def test_drawing_ahead_on_a_thread_changes_no_result(kind, nuclei, monkeypatch):
+    def features(has_cores):
+        monkeypatch.setattr("nuclei_features.training._loop._has_cores_to_spare", lambda runtime: has_cores)
+        return kind(max_epochs=3, **QUICK).fit_transform(nuclei[:16], [0, 1] * 8, domains=[0] * 8 + [1] * 8)
+
+    np.testing.assert_array_equal(features(True), features(False))
+
+
+def test_a_loss_is_taken_in_float32_whatever_the_network_runs_in():
+    seen, criterion = [], nn.MSELoss()
+    criterion.register_forward_pre_hook(lambda _, arguments: seen.append(arguments[0].dtype))
+    batches = itertools.repeat(({"input": X}, torch.ones(len(X), 4)))
+    train(linear(), criterion, batches, Schedule(1), Optimisation(0.01, 0), Runtime.on("cpu", "bfloat16"))
+    assert seen == [torch.float32]
+
+
 def test_some_weights_can_learn_more_slowly():
     before, after = linear(), linear()
     run(after, 12, Schedule(1, one_cycle=False), lr_factors={"b*": 0.1})

@@ -5,6 +5,7 @@ import signal
 import threading
 import time
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
@@ -16,8 +17,10 @@ from torch import nn
 from torch.utils.data import IterableDataset
 
 from .._progress import counting
+from .._threads import n_threads
 from ..nn import Runtime, on_cpu
 from ._adaptation import Adaptation, adapted
+from ._ahead import DrawnAhead
 from ._net import AfterUpdate, Batch, Net, Optimisation, history_table, make_net
 from ._schedule import Schedule
 
@@ -49,19 +52,29 @@ def train(
     rpdac = None
     if adaptation is not None and adaptation.is_active:
         module, criterion, rpdac = adapted(module, criterion, adaptation)
-    with counting(100, title, optimisation.verbose, "%", delay=0) as bar, torch.enable_grad():
-        own = [_Pace(schedule, bar), *([] if rpdac is None else [rpdac]), *hooks]
+    with (
+        counting(100, title, optimisation.verbose, "%", delay=0) as bar,
+        torch.enable_grad(),
+        ThreadPoolExecutor(1) as executor,
+    ):
+        ahead = DrawnAhead(batches, executor if _has_cores_to_spare(runtime) else None)
+        own = [ahead, _Pace(schedule, bar), *([] if rpdac is None else [rpdac]), *hooks]
         net = make_net(module, criterion, optimisation, runtime, own).set_params(max_epochs=schedule.n_epochs)
-        _run(net.initialize(), _Epochs(batches, schedule, optimisation.accumulate), schedule)
+        _run(net.initialize(), _Epochs(ahead, schedule, optimisation.accumulate), schedule)
     on_cpu(module)
     spread = np.empty(0) if rpdac is None else rpdac.classifier.spread().numpy()
     return Trained(history_table(net.history, optimisation.accumulate), spread)
 
 
+def _has_cores_to_spare(runtime: Runtime) -> bool:
+    """Drawing uses as many threads as the network. Where they would have to share cores, a step takes longer."""
+    return not runtime.is_cpu or n_threads(-1) >= 2 * torch.get_num_threads()
+
+
 class _Epochs(IterableDataset):
     """Each pass gives the batches of the schedule's next epoch."""
 
-    def __init__(self, batches: Iterator[Batch], schedule: Schedule, accumulate: int) -> None:
+    def __init__(self, batches: DrawnAhead, schedule: Schedule, accumulate: int) -> None:
         self.batches, self.schedule, self.accumulate = batches, schedule, accumulate
 
     def __len__(self) -> int:
@@ -71,7 +84,7 @@ class _Epochs(IterableDataset):
         end = self.schedule.next_epoch_end
         while self.schedule.taken < end and self.schedule.progress < 1:
             for _ in range(self.accumulate):
-                yield next(self.batches)
+                yield self.batches.take()
 
 
 def _run(net: Net, epochs: _Epochs, schedule: Schedule) -> None:

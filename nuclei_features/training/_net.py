@@ -71,7 +71,8 @@ class Net(NeuralNet):
 
     def infer(self, x: dict[str, Tensor], **fit_params: Any) -> Any:
         with self.runtime.autocast():
-            return super().infer({name: self.runtime.put(tensor) for name, tensor in x.items()}, **fit_params)
+            output = super().infer({name: self.runtime.put(tensor) for name, tensor in x.items()}, **fit_params)
+        return _widened(output)
 
     def batch_ends_update(self) -> bool:
         return len(self.history[-1]["batches"]) % self.accumulate == 0
@@ -89,6 +90,13 @@ class Net(NeuralNet):
             self.optimizer_.step()
             self.optimizer_.zero_grad()
         return step
+
+
+def _widened(output: Any) -> Any:
+    """A module's output in float32, so that a loss is exact whatever precision the network ran in."""
+    if type(output) is tuple:
+        return tuple(map(_widened, output))
+    return output.float() if isinstance(output, Tensor) and output.dtype == torch.bfloat16 else output
 
 
 class AfterUpdate(Callback):

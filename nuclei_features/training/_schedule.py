@@ -77,6 +77,11 @@ class Schedule:
         return min(self._done / self.steps, 1.0)
 
     @property
+    def step_seconds(self) -> float:
+        """What the last steps usually took; 0 before any has been timed."""
+        return statistics.median(self._durations) if self._durations else 0.0
+
+    @property
     def n_epochs(self) -> int:
         """The most that there will be."""
         return math.floor((self.steps - 1) / self.epoch) + 1
@@ -99,7 +104,7 @@ class Schedule:
         if self.taken:
             self._durations.append(now - self._clock)
             self._check_time()
-            affordable = (self._end - now) / max(statistics.median(self._durations), 1e-9) - self.reserve
+            affordable = (self._end - now) / max(self.step_seconds, 1e-9) - self.reserve
             stride = max(stride, (self.steps - self._done) / max(affordable, MIN_STEPS - self.taken, 1))
         self._clock, self.taken, self._done = now, self.taken + 1, self._done + stride
 
