@@ -130,10 +130,9 @@ def test_lookalikes_are_mostly_of_the_same_type():
 
 
 def test_unmasking_blanks_only_the_mask(image, squares):
-    plain = views(image, squares, context=64)
-    changed = views(image, squares, no_changes(3)._replace(masked=np.tile([False, True], (3, 1))), context=64)
+    plain = views(image, squares)
+    changed = views(image, squares, no_changes(3)._replace(masked=np.zeros((3, 2), bool)))
     assert not changed["x"][:, 3].any() and torch.equal(changed["x"][:, :3], plain["x"][:, :3])
-    assert torch.equal(changed["context"], plain["context"])
 
 
 @pytest.mark.parametrize("seed", range(5))

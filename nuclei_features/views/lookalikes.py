@@ -1,7 +1,5 @@
 """For each nucleus, a few nearby ones that look like it, and so are probably of its kind."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from .descriptors import Descriptors
@@ -24,8 +22,7 @@ WEIGHTS = {
 
 def find_lookalikes(tiles: list[Tile], windows: Windows) -> np.ndarray:
     """Row numbers of shape (n, 3), among the tiles' rows end to end. A nucleus without neighbours gets itself."""
-    samples = replace(windows, context=windows.context[:, :0, :0])
-    described = map(Descriptors(with_size=True).measure, render_plain(samples, np.arange(len(windows))))
+    described = map(Descriptors(with_size=True).measure, render_plain(windows, np.arange(len(windows))))
     looks = np.concatenate([np.column_stack([found[name] for name in WEIGHTS]) for found in described])
     looks *= np.array(list(WEIGHTS.values())) / (looks.std(axis=0) + 1e-6)
 

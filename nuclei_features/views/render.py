@@ -21,7 +21,7 @@ def render(windows: Windows, rows: np.ndarray, changes: Changes | None = None) -
     sizes : tensor of shape (n, 2)
         The bare box's height and width, updated for the geometry.
     context : tensor of shape (n, 4, size, size)
-        Only if the windows have one.
+        Only if the windows have one. It is never changed.
     """
     changes = no_changes(len(rows)) if changes is None else changes
     frames, size = windows.frames[rows], windows.framing.size
@@ -30,16 +30,19 @@ def render(windows: Windows, rows: np.ndarray, changes: Changes | None = None) -
     angles = frames[:, 4] + changes.turn + changes.tilt
 
     maps = _maps(frames[:, :2], sizes + 2 * windows.framing.margin, angles, changes, size)
-    views = {"x": _warp(windows.patches, windows.starts[rows], windows.sides[rows], maps, size)}
-    if side := windows.context.shape[1]:
-        maps = _maps(np.full((len(rows), 2), (side - 1) / 2), np.full((len(rows), 2), size), angles, changes, size)
-        views["context"] = _warp(windows.context.reshape(-1, 4), rows * side**2, np.full(len(rows), side), maps, size)
-    for view, masked in zip(views.values(), changes.masked.T, strict=False):
-        view[~masked, 3] = 0
-    batch = {name: torch.from_numpy(view) for name, view in views.items()}
-    for tensor in batch.values():
-        tensor[:, :3] = recolour(tensor[:, :3], changes)
-    return {**batch, "sizes": torch.from_numpy((sizes * changes.zoom).astype(np.float32))}
+    warped = _warp(windows.patches, windows.starts[rows], windows.sides[rows], maps, size)
+    warped[~changes.masked[:, 0], 3] = 0
+    views = {"x": torch.from_numpy(warped), "sizes": torch.from_numpy((sizes * changes.zoom).astype(np.float32))}
+    views["x"][:, :3] = recolour(views["x"][:, :3], changes)
+    if windows.framing.context:
+        views["context"] = torch.from_numpy(_context(windows, rows))
+    return views
+
+
+def _context(windows: Windows, rows: np.ndarray) -> np.ndarray:
+    n, side, size = len(rows), windows.context.shape[1], windows.framing.size
+    maps = _maps(np.full((n, 2), (side - 1) / 2), np.full((n, 2), size), windows.frames[rows, 4], no_changes(n), size)
+    return _warp(windows.context.reshape(-1, 4), rows * side**2, np.full(n, side), maps, size)
 
 
 def render_plain(windows: Windows, rows: np.ndarray, batch_size: int = 256) -> Iterator[dict[str, torch.Tensor]]:

@@ -26,7 +26,8 @@ class Framing:
     Attributes
     ----------
     context : int
-        The side of the window around it, in pixels: a multiple of `size`, or 0 for none.
+        The side of a second window around it, in pixels: a multiple of `size`, or 0 for none. Only stored models
+        whose close-up has a context branch ask for one, and only to predict.
     align : bool
         Whether its box follows its long axis.
     size : int
@@ -73,15 +74,14 @@ class Windows:
     def blank(cls, groups: Sequence[Masks], framing: Framing) -> Self:
         """Room for the turnable windows of these nuclei, which `write` fills."""
         sides = np.concatenate([_measure(masks, framing, turnable=True)[1] for masks in groups])
-        n, cells = len(sides), _context_cells(framing, turnable=True)
-        patches, context = np.empty(((sides**2).sum(), 4), np.uint8), np.empty((n, cells, cells, 4), np.uint8)
-        return cls(patches, sides, np.empty((n, 5)), context, framing)
+        patches, frames = np.empty(((sides**2).sum(), 4), np.uint8), np.empty((len(sides), 5))
+        return cls(patches, sides, frames, _no_context(len(sides)), framing)
 
     def write(self, first: int, part: Self) -> None:
         """Fill the rows from `first` on."""
         rows, start = slice(first, first + len(part)), self.starts[first]
         self.patches[start : start + len(part.patches)] = part.patches
-        self.frames[rows], self.context[rows] = part.frames, part.context
+        self.frames[rows] = part.frames
 
     def __len__(self) -> int:
         return len(self.sides)
@@ -94,7 +94,7 @@ class Windows:
 
 def window_bytes(masks: Masks, framing: Framing, turnable: bool) -> np.ndarray:
     """The memory that the windows of each nucleus take."""
-    return 4 * (_measure(masks, framing, turnable)[1] ** 2 + _context_cells(framing, turnable) ** 2)
+    return 4 * (_measure(masks, framing, turnable)[1] ** 2 + _context_cells(framing) ** 2)
 
 
 def _measure(masks: Masks, framing: Framing, turnable: bool) -> tuple[np.ndarray, np.ndarray]:
@@ -107,11 +107,15 @@ def _measure(masks: Masks, framing: Framing, turnable: bool) -> tuple[np.ndarray
     return frames, 2 * np.ceil(reach).astype(np.int64) + 3
 
 
-def _context_cells(framing: Framing, turnable: bool) -> int:
-    """The side of the shrunk surroundings, which have room for a turned view if one may be drawn."""
+def _context_cells(framing: Framing) -> int:
+    """The side of the shrunk surroundings, with room to turn them along the nucleus if it is aligned."""
     if not framing.context:
         return 0
-    return 2 * math.ceil(framing.size / 2 * (math.sqrt(2) * MAX_ZOOM if turnable or framing.align else 1))
+    return 2 * math.ceil(framing.size / 2 * (math.sqrt(2) * MAX_ZOOM if framing.align else 1))
+
+
+def _no_context(n: int) -> np.ndarray:
+    return np.empty((n, 0, 0, 4), np.uint8)
 
 
 def cut_windows(tile: Tile, framing: Framing, *, turnable: bool = True) -> Windows:
@@ -122,14 +126,14 @@ def cut_windows(tile: Tile, framing: Framing, *, turnable: bool = True) -> Windo
     corners = centres - sides[:, None] // 2
     frames[:, :2] -= corners
 
-    step, cells = framing.context // framing.size, _context_cells(framing, turnable)
+    step, cells = framing.context // framing.size, _context_cells(framing)
     half = np.maximum(sides // 2 + 1, cells * step // 2 + 1)[:, None]
     origin = (centres - half).min(axis=0)
     region = (*origin.tolist(), *(centres + half).max(axis=0).tolist())
     pixels = tile.source.read(*region)
     patches = _cut(pixels, corners - origin, sides, masks.boxes[:, :2] - corners, masks.starts, masks.runs)
     if not step:
-        return Windows(patches, sides, frames, np.empty((len(sides), 0, 0, 4), np.uint8), framing)
+        return Windows(patches, sides, frames, _no_context(len(sides)), framing)
     cover = read_mirrored(tile.source.masks.draw, tile.source.shape, *region)
     shrunk = _shrink(pixels, cover, centres + 1 - cells * step // 2 - origin, cells, step)
     return Windows(patches, sides, frames, shrunk, framing)
