@@ -14,7 +14,11 @@ train, test = (
     else (make_nuclei(6, mpp=0.5, random_state=0), make_nuclei(2, mpp=0.5, random_state=1))
 )
 
-search = EncoderSearch([ManualEncoder(), BTEncoder(max_epochs=3)], n_trials=4, timeout=600, random_state=0)
+if sys.argv[1:]:
+    search = EncoderSearch(random_state=0)  # ten minutes
+else:
+    encoders = {"manual": ManualEncoder(), "bt": BTEncoder(context=False, max_epochs=3)}
+    search = EncoderSearch(encoders, search_spaces={"bt": {"sdcl": [False, True]}}, n_trials=6, random_state=0)
 model = make_pipeline(search, KNeighborsClassifier(50)).fit(train, train["type"])
-print(search.results_, search.best_encoder_, sep="\n")
+print(search.results_.drop(columns="error").to_string(), search.best_encoder_, sep="\n")
 print(f"accuracy: {model.score(test, test['type']):.3f}")

@@ -5,6 +5,7 @@ from . import plot as plot
 from ._saving import load as load
 from .encoders import BTEncoder as BTEncoder
 from .encoders import CellTypeEncoder as CellTypeEncoder
+from .encoders import JoinedEncoder as JoinedEncoder
 from .encoders import ManualEncoder as ManualEncoder
 from .encoders import MoCoEncoder as MoCoEncoder
 from .encoders import MorphologyEncoder as MorphologyEncoder

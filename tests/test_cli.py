@@ -134,7 +134,7 @@ def test_no_output_replaces_an_input_or_waits_to_be_refused(tmp_path, monkeypatc
 def test_trials_do_not_outlive_their_encoder(lab, tmp_path):
     from nuclei_features.cli._trials import read_trials
 
-    search = "--labels", lab[2], "--encoders", "manual", "--out", tmp_path / "best"
+    search = "--labels", lab[2], "--encoders", "manual", "--trials", 1, "--out", tmp_path / "best"
     assert run("search", lab, *search) == 0 and len(read_trials(tmp_path / "best")) == 1
     nf.ManualEncoder(standardize=False).fit(nf.read_nuclei(*lab[:2])).save(tmp_path / "best")
     assert read_trials(tmp_path / "best") is None

@@ -32,6 +32,7 @@ ENCODERS = {
     "pathology": lambda _: nf.PretrainedEncoder(),
     "pretrained": lambda weights: nf.PretrainedEncoder(weights, n_components=16),
     "neighborhood": lambda _: nf.NeighborhoodEncoder(nf.ManualEncoder(), 3),
+    "joined": lambda _: nf.JoinedEncoder(nf.ManualEncoder(), nf.ManualEncoder(), weight=0.5),
 }
 
 

@@ -1,8 +1,15 @@
 from ._barlow_twins import BTEncoder as BTEncoder
+from ._base import Encoder as Encoder
 from ._cell_type import CellTypeEncoder as CellTypeEncoder
+from ._joined import JoinedEncoder as JoinedEncoder
 from ._manual import ManualEncoder as ManualEncoder
 from ._moco import MoCoEncoder as MoCoEncoder
 from ._morphology import MorphologyEncoder as MorphologyEncoder
 from ._neighborhood import NeighborhoodEncoder as NeighborhoodEncoder
 from ._pretrained import PretrainedEncoder as PretrainedEncoder
+from ._rehearsal import Rehearsal as Rehearsal
+from ._rehearsal import SharedWork as SharedWork
+from ._rehearsal import places_of as places_of
+from ._row_memo import RowMemo as RowMemo
 from ._supervised import SupervisedEncoder as SupervisedEncoder
+from ._wrapper import Wrapper as Wrapper

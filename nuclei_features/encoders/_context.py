@@ -32,19 +32,17 @@ class Context:
     @classmethod
     def starting_from(cls, weights: str | None, side_um: float | None, has_labels: bool) -> Self:
         """`side_um` is that of the wide view, if it is not to be the usual one."""
-        shipped = shipped_network().tissue
-        config = dict(shipped.config)
-        if side_um is not None:
-            *near, (stage, radius) = shipped.readings
-            config["readings"] = [*near, (stage, max(radius * side_um / wide_view_um(shipped), 1))]
-        if weights == "pathology":
-            return cls(restore(TissueNetwork, config, shipped.state_dict()), is_shipped=True, learns=has_labels)
-        if not has_labels:
-            config["detail_weight"] = UNTAUGHT_DETAIL_WEIGHT
-        network = TissueNetwork(**config)
+        start = shipped_network().tissue if weights == "pathology" else TissueNetwork()
         if weights == "imagenet":
-            network.backbone.load_state_dict(pretrained_resnet("resnet18", len(config["blocks"])).state_dict())
-        return cls(network, is_shipped=False, learns=True)
+            start.backbone.load_state_dict(pretrained_resnet("resnet18", len(start.config["blocks"])).state_dict())
+        config = dict(start.config)
+        if side_um is not None:
+            *near, (stage, radius) = start.readings
+            config["readings"] = [*near, (stage, max(radius * side_um / wide_view_um(start), 1))]
+        if weights != "pathology" and not has_labels:
+            config["detail_weight"] = UNTAUGHT_DETAIL_WEIGHT
+        network = restore(TissueNetwork, config, start.state_dict())
+        return cls(network, is_shipped=weights == "pathology", learns=learns(weights, has_labels))
 
     @property
     def close_up_weight(self) -> float:
@@ -71,6 +69,11 @@ class Context:
             known = None if classes is None else torch.from_numpy(classes[rows])
             found.network.calibrate(torch.cat(readings).cpu(), torch.from_numpy(slides), known)
         return found
+
+
+def learns(weights: str | None, has_labels: bool) -> bool:
+    """Whether the tissue network is trained. Without labels, a training has nothing to add to the shipped one."""
+    return weights != "pathology" or has_labels
 
 
 def wide_view_um(network: TissueNetwork) -> float:

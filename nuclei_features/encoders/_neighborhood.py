@@ -5,7 +5,6 @@ from numbers import Integral
 from typing import Any, ClassVar, Self
 
 import numpy as np
-import pandas as pd
 from scipy import sparse
 from sklearn import get_config
 from sklearn.base import clone
@@ -15,13 +14,13 @@ from sklearn.utils.validation import has_fit_parameter
 
 from ..table import NucleiArray
 from ..views.neighbours import nearest
-from ..views.resample import pixel_size
-from ._base import Chunks, Encoder, numbered
+from ._base import Chunks
+from ._wrapper import Wrapper, fit_inner, inner_columns, inner_features
 
 GROUP_SIZE = 50_000
 
 
-class NeighborhoodEncoder(Encoder):
+class NeighborhoodEncoder(Wrapper):
     """Another encoder's features, followed by their mean over each nucleus's nearest neighbours.
 
     Neighbours are the other nuclei of the same image, whether or not they are rows of `X`; only those that are
@@ -42,9 +41,9 @@ class NeighborhoodEncoder(Encoder):
     encoder_ : the fitted clone of `encoder`
     """
 
-    _saved: ClassVar = Encoder._saved | {"encoder": "encoder_"}
+    inner_names = ("encoder",)
+    _saved: ClassVar = Wrapper._saved | {"encoder": "encoder_"}
     _live: ClassVar = ("mpp", "n_neighbors", "weight")
-    _reads_y = True
 
     def __init__(self, encoder: Any, n_neighbors: int = 10, *, weight: float = 1.0, mpp: float | None = None) -> None:
         self.encoder = encoder
@@ -65,6 +64,10 @@ class NeighborhoodEncoder(Encoder):
         self._checked_fit(X, y, domains=domains, monitor=monitor, **params)
         return self
 
+    def search_space(self) -> dict[str, Any]:
+        """What `EncoderSearch` varies, besides the settings of the inner encoder."""
+        return {"n_neighbors": [3, 6, 10, 20], "weight": [0.3, 0.6, 1.0, 1.5]}
+
     def get_metadata_routing(self) -> Any:
         """Asks for what the inner encoder asks for, unless `set_fit_request` was called on this one."""
         if self._has_own_request():
@@ -83,13 +86,6 @@ class NeighborhoodEncoder(Encoder):
         own = {name: value for name, value in params.items() if name not in others}
         return own | process_routing(self, "fit", **others).encoder.fit
 
-    def _size_to_work_at(self, nuclei: NucleiArray) -> float | None:
-        """The inner encoder settles it, and may have an `mpp` of its own."""
-        return None if any(source.mpp is None for source in nuclei.sources) else pixel_size(nuclei)
-
-    def _check_size(self, nuclei: NucleiArray) -> None:
-        """The inner encoder does."""
-
     def _fit(self, nuclei: NucleiArray, y: Any, domains: Any = None, monitor: Any = None, **params: Any) -> None:
         check_scalar(self.n_neighbors, "n_neighbors", Integral, min_val=1)
         self.encoder_ = clone(self.encoder)
@@ -102,21 +98,17 @@ class NeighborhoodEncoder(Encoder):
             params["monitor"] = relay
         if domains is not None:
             params["domains"] = domains
-        table = _as_table(nuclei)
-        self.encoder_.fit(table, _beside(table, y), **{name: _beside(table, own) for name, own in params.items()})
+        fit_inner(self.encoder_, nuclei, y, **params)
         self.mpp_ = getattr(self.encoder_, "mpp_", self.mpp_)
         self._name_features(nuclei)
 
     def _name_features(self, nuclei: NucleiArray) -> None:
-        try:
-            names = self.encoder_.get_feature_names_out()
-        except AttributeError:
-            names = numbered("feature", self.encoder_.transform(_as_table(nuclei[:1])).shape[1])
+        names = inner_columns(self.encoder_, nuclei)
         self.feature_names_out_ = np.array([*names, *(f"neighbors_{name}" for name in names)], object)
 
     def _encode(self, nuclei: NucleiArray) -> Chunks:
         for rows, needed, own, means in self._groups(nuclei):
-            features = np.asarray(self.encoder_.transform(_as_table(needed)), np.float32)
+            features = inner_features(self.encoder_, needed)
             yield rows, np.hstack([features[own], self.weight * (means @ features)])
 
     def _groups(self, nuclei: NucleiArray) -> Iterator[tuple[np.ndarray, NucleiArray, np.ndarray, Any]]:
@@ -144,14 +136,3 @@ class NeighborhoodEncoder(Encoder):
                     sparse.block_diag(blocks, "csr"),
                 )
                 parts, count = [], 0
-
-
-def _beside(table: pd.DataFrame, values: Any) -> Any:
-    """Values that are already in the table's order, under its index if they have one."""
-    is_indexed = isinstance(values, pd.Series | pd.DataFrame) and len(values) == len(table)
-    return values.set_axis(table.index) if is_indexed else values
-
-
-def _as_table(nuclei: NucleiArray) -> pd.DataFrame:
-    """With the image in the index, where a later step of a pipeline looks for its groups."""
-    return pd.DataFrame({"nucleus": nuclei}, pd.Index(nuclei.image_names(), name="image"))

@@ -13,6 +13,7 @@ from ..training import Batch, draw_patches
 from ..views.augment import ANY_LAB
 from ..views.grid import area_of, region_seen
 from ..views.scenes import Scene, iter_scenes
+from ._sample import Lesson
 
 SIDE = 96
 NUCLEI_A_PATCH = 12
@@ -23,42 +24,37 @@ MAX_BYTES = 250 * 2**20
 
 @dataclass(frozen=True)
 class PatchSample:
-    """Scenes with their pixels. `targets` and any `lookalikes` have an entry for each of their rows."""
+    """Scenes with their pixels, which any number of trainings can share."""
 
     scenes: list[Scene]
     pixels: list[np.ndarray]
-    targets: np.ndarray
-    lookalikes: np.ndarray | None
 
     @classmethod
-    def read(
-        cls,
-        nuclei: NucleiArray,
-        targets: np.ndarray,
-        lookalikes: np.ndarray | None,
-        mpp: float,
-        random: np.random.Generator,
-    ) -> Self:
+    def read(cls, nuclei: NucleiArray, mpp: float, seed: int) -> Self:
         """The tissue around these nuclei; around a random choice of them, if it would take too much memory."""
         scenes = list(iter_scenes(nuclei, mpp, 512, partial(region_seen, reach=SIDE, stride=1, rim=0)))
-        shuffled = random.permutation(len(scenes))
+        shuffled = np.random.default_rng(seed).permutation(len(scenes))
         affordable = np.cumsum([3 * area_of(scenes[i].region) for i in shuffled]) <= MAX_BYTES
         scenes = [scenes[i] for i in np.sort(shuffled[affordable])]
-        return cls(scenes, [np.ascontiguousarray(scene.read()) for scene in scenes], targets, lookalikes)
+        return cls(scenes, [np.ascontiguousarray(scene.read()) for scene in scenes])
 
-    def batches(self, size: int, n_views: int, random: np.random.Generator) -> Iterator[Batch]:
-        """Without end: each view of some places in turn, with the points of about `size` nuclei; and their targets.
+    @property
+    def nbytes(self) -> int:
+        return sum(pixels.nbytes for pixels in self.pixels)
 
-        With `lookalikes`, the last view has the point of a neighbour that looks alike, wherever it shows one.
+    def batches(self, lesson: Lesson, random: np.random.Generator) -> Iterator[Batch]:
+        """Without end: each view of some places in turn, with the points of about a batch of nuclei; and their targets.
+
+        With look-alikes, the last view has the point of one, wherever it shows one.
         """
-        n_places = max(size // NUCLEI_A_PATCH, 2)
+        n_places = max(lesson.batch_size // NUCLEI_A_PATCH, 2)
         # By the root of their counts, so that a crowded scene does not drown the sparse ones.
         chances = np.sqrt([len(scene.rows) for scene in self.scenes])
         while True:
-            yield self._batch(random.choice(len(self.scenes), n_places, p=chances / chances.sum()), n_views, random)
+            yield self._batch(random.choice(len(self.scenes), n_places, p=chances / chances.sum()), lesson, random)
 
-    def _batch(self, chosen: np.ndarray, n_views: int, random: np.random.Generator) -> Batch:
-        scenes, n = [self.scenes[i] for i in chosen], len(chosen)
+    def _batch(self, chosen: np.ndarray, lesson: Lesson, random: np.random.Generator) -> Batch:
+        scenes, n, n_views = [self.scenes[i] for i in chosen], len(chosen), lesson.n_views
         anchors = np.array([random.choice(scene.points) for scene in scenes])
         centres = np.tile(anchors, (n_views, 1)) + random.uniform(-SHIFT, SHIFT, (n_views * n, 2))
         images = [self.pixels[i] for i in np.tile(chosen, n_views)]
@@ -70,14 +66,14 @@ class PatchSample:
             picked = np.resize(random.permutation(shown), NUCLEI_A_PATCH)
             for view in views:
                 points[view] = patches.locate(view, scene.points[picked])
-            if self.lookalikes is not None:
+            if lesson.lookalikes is not None:
                 is_shown = patches.shows(views[-1], scene.points, MARGIN)
-                others = _alike_if_shown(scene, picked, self.lookalikes, is_shown, random)
+                others = _alike_if_shown(scene, picked, lesson.lookalikes, is_shown, random)
                 points[views[-1]] = patches.locate(views[-1], scene.points[others])
             rows.append(scene.rows[picked])
         points += random.normal(0, JITTER, points.shape)
         inputs = {"images": patches.images, "points": torch.from_numpy(points)}
-        return inputs, torch.from_numpy(self.targets[np.concatenate(rows)])
+        return inputs, torch.from_numpy(lesson.targets[np.concatenate(rows)])
 
 
 def _alike_if_shown(

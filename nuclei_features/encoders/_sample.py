@@ -2,14 +2,16 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import torch
 
-from .._domains import combined, varying
+from .._domains import combined
 from ..table import NucleiArray
 from ..training import Augmenter, Batch
 from ..views.batches import training_windows
+from ..views.lookalikes import find_lookalikes
 from ..views.render import render, render_plain
 from ..views.tiles import Tile, sample_tiles
 from ..views.windows import Framing, Windows, window_bytes
@@ -22,8 +24,29 @@ USUAL_SAMPLES = 20_000
 
 
 @dataclass(frozen=True)
+class Lesson:
+    """What one training makes of a `Sample`. Each array has a row for each of the sample's.
+
+    Attributes
+    ----------
+    batch_size, n_views : int
+    targets : array of shape (n,)
+    domains : array of shape (n, n_kinds)
+        Of the kinds that vary among these rows.
+    lookalikes : array of shape (n, n_alike), or None
+        The neighbours that a row's second view may be of instead.
+    """
+
+    batch_size: int
+    n_views: int
+    targets: np.ndarray
+    domains: np.ndarray
+    lookalikes: np.ndarray | None
+
+
+@dataclass(frozen=True)
 class Sample:
-    """Each array has a row for each window.
+    """The pixels of some nuclei, which any number of trainings can share.
 
     Attributes
     ----------
@@ -31,44 +54,48 @@ class Sample:
     tiles : list of Tile
         Where the nuclei lie. Their rows, end to end, are those of the windows.
     windows : Windows
-    targets : array of shape (n,)
-    domains : array of shape (n, n_kinds)
-        Of the kinds that vary among these rows.
+    rows : array of shape (n,)
+        The place of each among the nuclei that it was drawn from.
     """
 
     nuclei: NucleiArray
     tiles: list[Tile]
     windows: Windows
-    targets: np.ndarray
-    domains: np.ndarray
+    rows: np.ndarray
 
     def __len__(self) -> int:
         return len(self.windows)
+
+    @property
+    def nbytes(self) -> int:
+        return self.windows.patches.nbytes
+
+    @cached_property
+    def lookalikes(self) -> np.ndarray:
+        return find_lookalikes(self.tiles, self.windows)
 
     def batches(
         self,
         close_up: CloseUp,
         recipe: Recipe,
-        size: int,
-        n_views: int,
-        alike: np.ndarray | None,
+        lesson: Lesson,
         random: np.random.Generator,
     ) -> Iterator[Batch]:
         """Full batches without end, holding each view of their rows in turn.
 
-        The rows that an epoch leaves over are others each time. `alike` has, for each row, the neighbours
-        that its second view may be of instead.
+        The rows that an epoch leaves over are others each time.
         """
-        groups = combined(self.domains)
+        size, alike = lesson.batch_size, lesson.lookalikes
+        groups = combined(lesson.domains)
         augmenter = Augmenter(recipe.augmentation, groups, self._tissue, random)
 
         def batch(rows: np.ndarray) -> Batch:
-            shown = np.tile(rows, n_views)
+            shown = np.tile(rows, lesson.n_views)
             if alike is not None:
                 others = alike[rows, random.integers(alike.shape[1], size=size)]
                 shown[size:] = np.where(random.random(size) < recipe.lookalikes, others, rows)
             views = render(self.windows, shown, augmenter.draw(groups[shown]))
-            return close_up.inputs(views), torch.from_numpy(self.targets[rows])
+            return close_up.inputs(views), torch.from_numpy(lesson.targets[rows])
 
         return map(batch, _shuffled(len(self), size, random))
 
@@ -88,17 +115,9 @@ def _affordable(tiles: list[Tile], framing: Framing, max_samples: int) -> int:
     return max(int(BYTES_A_NUCLEUS * max(max_samples, USUAL_SAMPLES) / sizes.mean()), 2)
 
 
-def draw_sample(
-    nuclei: NucleiArray,
-    targets: np.ndarray,
-    domains: np.ndarray,
-    *,
-    mpp: float | None,
-    max_samples: int | None,
-    align: bool,
-    random: np.random.Generator,
-) -> Sample:
+def draw_sample(nuclei: NucleiArray, mpp: float | None, max_samples: int | None, align: bool, seed: int) -> Sample:
     """Draw at most `max_samples` rows, and fewer if they are large; cut their windows."""
+    random = np.random.default_rng(seed)
     tiles = list(sample_tiles(nuclei, mpp, max_samples, random))
     framing = Framing(align=align)
     most = _affordable(tiles, framing, max_samples or len(nuclei))
@@ -106,4 +125,4 @@ def draw_sample(
         tiles = list(sample_tiles(nuclei, mpp, most, random))
     rows = np.concatenate([tile.rows for tile in tiles])
     windows = training_windows(tiles, framing)
-    return Sample(nuclei[rows], tiles, windows, targets[rows].astype(np.int64), varying(domains[rows]))
+    return Sample(nuclei[rows], tiles, windows, rows)

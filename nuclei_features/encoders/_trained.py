@@ -3,6 +3,7 @@
 import warnings
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self
@@ -10,7 +11,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.utils import check_scalar
 
-from .._domains import encode_domains
+from .._domains import encode_domains, varying
 from .._fitting import chosen
 from .._progress import counted
 from .._random import generator
@@ -18,18 +19,19 @@ from ..nn import Runtime, SResNet, seeded
 from ..table import NucleiArray
 from ..training import Adaptation, AfterUpdate, Budget, Optimisation, Schedule, train
 from ..views.descriptors import Descriptors
-from ..views.lookalikes import find_lookalikes
 from ..views.render import render
-from ._base import Chunks, Encoder
+from ._base import Chunks, Encoder, in_row_order
 from ._close_up import CloseUp
-from ._context import LR_FACTORS, Context, wide_view_um
+from ._context import LR_FACTORS, Context, learns, wide_view_um
 from ._objective import Branch, Objective, paired, side_by_side
 from ._patch_sample import PatchSample
 from ._recipes import RECIPES, Recipe
-from ._sample import Sample, draw_sample
+from ._rehearsal import Rehearsal, Remembered, current_rehearsal
+from ._sample import Lesson, Sample, draw_sample
 from ._trained_model import TrainedModel, calibrate
 
 CALIBRATION_ROWS = 2048
+ROUGH_CALIBRATION_ROWS = 512  # for a network that is only looked at, not kept
 MOST_EPOCHS = 40  # unless `max_epochs` is given
 MAX_CONTEXT = 512
 COLLAPSED = 1e-3
@@ -127,14 +129,15 @@ class TrainedEncoder(Encoder):
 
     def search_space(self) -> dict[str, Any]:
         """What `EncoderSearch` varies."""
-        from optuna.distributions import FloatDistribution, IntDistribution
+        from optuna.distributions import FloatDistribution
 
         return {
-            "lr": FloatDistribution(1e-4, 0.1, log=True),
+            "weights": list(dict.fromkeys(["pathology", "imagenet", self.weights])),
+            "context": list(dict.fromkeys([True, False, self.context])),
+            "lr": FloatDistribution(3e-4, 0.03, log=True),
             "weight_decay": FloatDistribution(1e-6, 1, log=True),
             "sdcl": [False, True],
             "inject_size": [False, True],
-            "max_epochs": IntDistribution(1, 20, log=True),
         }
 
     def _needs_size(self) -> bool:
@@ -144,7 +147,7 @@ class TrainedEncoder(Encoder):
         budget, recipe = Budget(self.max_epochs, self.max_time), chosen("recipe", self.recipe, RECIPES)
         optimisation = self._optimisation(recipe)
         self._check_parameters()
-        runtime, random = Runtime.on(self.device), generator(self.random_state)
+        runtime, random, rehearsal = Runtime.on(self.device), generator(self.random_state), current_rehearsal()
         targets, codes = self._targets(y, len(nuclei)), encode_domains(domains, len(nuclei), "rows")
         with seeded(int(random.integers(2**63))):
             network, context = self._new_network(recipe), self._new_context()
@@ -153,16 +156,26 @@ class TrainedEncoder(Encoder):
             if learner is not None:
                 objective = side_by_side(objective, self._objective(learner, targets, recipe))
 
-        sample = self._draw_sample(nuclei, targets, codes, recipe, random)
+        used, seed = np.flatnonzero(targets >= 0), int(random.integers(2**63))
+        sample = self._sample(nuclei[used], recipe, seed, rehearsal)
+        lesson = self._lesson(sample, targets[used], codes[used], recipe)
         close_up = CloseUp(network, sample.windows.framing, self._descriptors(recipe))
-        size, held = min(self.batch_size, len(sample)), np.sort(random.permutation(len(sample))[:CALIBRATION_ROWS])
-        alike = find_lookalikes(sample.tiles, sample.windows) if self._pairs_lookalikes and recipe.lookalikes else None
-        batches = sample.batches(close_up, recipe, size, self._n_views, alike, random)
+        batches = sample.batches(close_up, recipe, lesson, random)
         if learner is not None:
-            patches = PatchSample.read(sample.nuclei, sample.targets, alike, learner.tissue.mpp, random)
-            batches = paired(batches, patches.batches(size, self._n_views, random))
-        schedule = self._schedule(budget, recipe, len(sample) / size, len(held) / size, learner is not None)
-        settle = partial(self._settle, close_up, context, sample, runtime)
+            read = partial(PatchSample.read, sample.nuclei, learner.tissue.mpp, seed)
+            patches = rehearsal.cut_once(sample.nuclei, ("patches", learner.tissue.mpp, seed), read)
+            batches = paired(batches, patches.batches(lesson, random))
+
+        epoch = len(sample) / lesson.batch_size
+        steps = budget.steps(epoch, self._usual_steps, MOST_EPOCHS)
+        is_rough = rehearsal.shortened(steps) < steps
+        held = np.sort(random.permutation(len(sample))[: ROUGH_CALIBRATION_ROWS if is_rough else CALIBRATION_ROWS])
+        # Calibrating costs about what training on a third as many views does; on twice as many, with the surroundings.
+        reserve = len(held) / lesson.batch_size * (1 / 3 if learner is None else 2) / self._n_views
+        schedule = Schedule(
+            rehearsal.shortened(steps), budget.deadline, epoch=epoch, one_cycle=recipe.one_cycle, reserve=reserve
+        )
+        settle = partial(self._settle, close_up, context, sample, lesson.targets, runtime)
 
         def show_progress(progress: float) -> None:
             settle(held[::4])
@@ -175,11 +188,15 @@ class TrainedEncoder(Encoder):
             schedule,
             optimisation,
             runtime.fastest(),
-            adaptation=_adaptation(close_up, sample, size, self.domain_weight, random),
+            adaptation=_adaptation(close_up, sample, lesson, self.domain_weight, random),
             hooks=objective.hooks if monitor is None else [*objective.hooks, _EachQuarter(schedule, show_progress)],
             title=type(self).__name__,
         )
-        self.spread_ = spread if sample.domains.size else None
+        final_epoch = min(len(sample) * rehearsal.growth, self.max_samples or np.inf) / lesson.batch_size
+        final_steps = budget.steps(final_epoch, self._usual_steps, MOST_EPOCHS)
+        was_stopped = schedule.progress < 1  # by a callback, which is its own length too
+        rehearsal.note(schedule.step_seconds, schedule.taken, schedule.taken if was_stopped else steps, final_steps)
+        self.spread_ = spread if lesson.domains.size else None
         if settle(held) < COLLAPSED:
             warnings.warn(
                 f"{type(self).__name__}'s encoding has collapsed: all nuclei get nearly the same features. "
@@ -221,21 +238,19 @@ class TrainedEncoder(Encoder):
         side = None if isinstance(self.context, bool | np.bool_) else self.context * self.mpp_
         return Context.starting_from(self.weights, side, self._reads_y)
 
-    def _draw_sample(
-        self, nuclei: NucleiArray, targets: np.ndarray, domains: np.ndarray, recipe: Recipe, random: np.random.Generator
-    ) -> Sample:
-        if not (used := targets >= 0).all():
-            nuclei, targets, domains = nuclei[used], targets[used], domains[used]
+    def _sample(self, nuclei: NucleiArray, recipe: Recipe, seed: int, rehearsal: Rehearsal) -> Sample:
         if len(nuclei) < 2:
             raise ValueError(f"X has 1 nucleus, but {type(self).__name__} needs at least 2 to train")
-        return draw_sample(
-            nuclei,
-            targets,
-            domains,
-            mpp=self.mpp_,
-            max_samples=self.max_samples,
-            align=recipe.align,
-            random=random,
+        settings = self.mpp_, self.max_samples, recipe.align, seed
+        return rehearsal.cut_once(nuclei, ("windows", *settings), partial(draw_sample, nuclei, *settings))
+
+    def _lesson(self, sample: Sample, targets: np.ndarray, domains: np.ndarray, recipe: Recipe) -> Lesson:
+        return Lesson(
+            min(self.batch_size, len(sample)),
+            self._n_views,
+            targets[sample.rows].astype(np.int64),
+            varying(domains[sample.rows]),
+            sample.lookalikes if self._pairs_lookalikes and recipe.lookalikes else None,
         )
 
     def _descriptors(self, recipe: Recipe) -> Descriptors | None:
@@ -243,19 +258,17 @@ class TrainedEncoder(Encoder):
             return Descriptors(with_size=True, with_colour=False)
         return None
 
-    def _schedule(
-        self, budget: Budget, recipe: Recipe, epoch: float, calibration_batches: float, trains_context: bool
-    ) -> Schedule:
-        steps = budget.steps(epoch, self._usual_steps, MOST_EPOCHS)
-        # Calibrating costs about what training on a third as many views does; on twice as many, with the surroundings.
-        reserve = calibration_batches * (2 if trains_context else 1 / 3) / self._n_views
-        return Schedule(steps, budget.deadline, epoch=epoch, one_cycle=recipe.one_cycle, reserve=reserve)
-
     def _settle(
-        self, close_up: CloseUp, context: Context | None, sample: Sample, runtime: Runtime, rows: np.ndarray
+        self,
+        close_up: CloseUp,
+        context: Context | None,
+        sample: Sample,
+        targets: np.ndarray,
+        runtime: Runtime,
+        rows: np.ndarray,
     ) -> float:
         """Become able to `transform`, with the networks as they are now. Return the close-up's relative spread."""
-        classes = sample.targets if self._reads_y else None
+        classes = targets if self._reads_y else None
         surroundings = None if context is None else context.surroundings(sample.nuclei, classes, len(rows), runtime)
         weight = 1 if context is None else context.close_up_weight
         self.model_, columns, spread = calibrate(close_up, sample.windows, rows, runtime, surroundings, weight)
@@ -263,19 +276,33 @@ class TrainedEncoder(Encoder):
         return spread
 
     def _encode(self, nuclei: NucleiArray) -> Chunks:
-        chunks = self.model_.encode(nuclei, self._tiles, self.device)
+        chunks = self._model_to_run().encode(nuclei, self._tiles, self.device)
         return counted(chunks, len(nuclei), type(self).__name__, self.verbose)
 
+    def _model_to_run(self) -> TrainedModel:
+        """In a search, all trials whose tissue network stays as shipped share its encodings."""
+        shared, surroundings = current_rehearsal().shared, self.model_.surroundings
+        if shared is None or surroundings is None or learns(self.weights, self._reads_y):
+            return self.model_
+        runtime = Runtime.on(self.device, self.model_.precision)
+        remembered: Any = Remembered(
+            lambda nuclei: in_row_order(list(surroundings.encode(nuclei, runtime))),
+            shared.encodings_of(surroundings, runtime.precision),
+        )
+        return replace(self.model_, surroundings=remembered)
 
-def _adaptation(close_up: CloseUp, sample: Sample, size: int, weight: float, random: np.random.Generator) -> Adaptation:
+
+def _adaptation(
+    close_up: CloseUp, sample: Sample, lesson: Lesson, weight: float, random: np.random.Generator
+) -> Adaptation:
     network = close_up.network
     return Adaptation(
         network,
         tapped=network,
         channels=network.out_features,
-        domains=sample.domains,
+        domains=lesson.domains,
         show=lambda rows: close_up.inputs(render(sample.windows, rows)),
-        batch_size=size,
+        batch_size=lesson.batch_size,
         weight=weight,
         random=random,
     )

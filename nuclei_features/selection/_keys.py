@@ -9,17 +9,16 @@ import pandas as pd
 from .. import __version__
 from .._digest import digest
 from .._identity import identity
+from ..encoders import places_of
 from ..table import NucleusDtype, as_nuclei
 
 
 def describe_data(table: pd.DataFrame, labels: Any) -> str:
     """The nuclei and their labels, and the index and other columns too, which a pipeline may read."""
-    nuclei = as_nuclei(table)
-    places = [digest(source.key, rows, nuclei.positions[rows]) for source, rows in nuclei.by_source()]
     others = [column for _, column in table.items() if not isinstance(column.dtype, NucleusDtype)]
     columns = [pd.Series(np.asarray(labels).ravel()), table.index, *others]
     hashes = [pd.util.hash_pandas_object(column, index=False).to_numpy() for column in map(_hashable, columns)]
-    return digest(*places, list(table.index.names), list(table.columns), *hashes)
+    return digest(*places_of(as_nuclei(table)), list(table.index.names), list(table.columns), *hashes)
 
 
 def _hashable(column: Any) -> Any:

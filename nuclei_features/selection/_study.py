@@ -1,4 +1,4 @@
-"""Opening an Optuna study, and reading its trials."""
+"""Opening an Optuna study."""
 
 import sqlite3
 import time
@@ -11,10 +11,10 @@ from typing import Any
 from urllib.parse import quote
 
 import optuna
-from optuna.trial import FrozenTrial, TrialState
 
 from ..files.errors import FileError
 from ..files.outputs import check_file
+from ._trials import FIRST, REDUCTION
 
 SQLITE = "sqlite:///"
 BUSY_SECONDS = 60
@@ -47,7 +47,7 @@ def open_study(storage: Any, name: str) -> optuna.Study:
         path = check_file(path, "storage")
         path.parent.mkdir(parents=True, exist_ok=True)
         _check_intact(path)
-    pruner = optuna.pruners.MedianPruner(n_startup_trials=1)
+    pruner = optuna.pruners.SuccessiveHalvingPruner(min_resource=FIRST.step, reduction_factor=REDUCTION)
 
     def create() -> optuna.Study:
         opened = storage if path is None else _sqlite_storage(path)
@@ -91,32 +91,3 @@ def _unusable(storage: Any, cause: object) -> FileError:
         f"storage {storage} is corrupt, or not an Optuna database ({' '.join(str(cause).split())}); "
         "move it away, or choose another storage"
     )
-
-
-def is_finished(trial: FrozenTrial) -> bool:
-    """A trial that was killed or interrupted is not: it says nothing of its settings."""
-    return trial.state in (TrialState.COMPLETE, TrialState.PRUNED) or "error" in trial.user_attrs
-
-
-def counted_trials(study: optuna.Study, first: int) -> list[FrozenTrial]:
-    """The trials that count towards `n_trials` in a fit whose own trials begin with the number `first`.
-
-    An unfinished one from before then may have been killed. An earlier failure may have had a passing cause, such as
-    a missing file, so it stands only if it was a drawn setting of an encoder that has worked.
-    """
-    trials = study.get_trials(deepcopy=False)
-    working = {trial.user_attrs["encoder"] for trial in trials if trial.state == TrialState.COMPLETE}
-
-    def counts(trial: FrozenTrial) -> bool:
-        if trial.number >= first:
-            return True
-        if "error" in trial.user_attrs:
-            return trial.user_attrs["encoder"] in working and not trial.user_attrs["as_given"]
-        return is_finished(trial)
-
-    return list(filter(counts, trials))
-
-
-def best_trial(study: optuna.Study) -> FrozenTrial | None:
-    complete = study.get_trials(deepcopy=False, states=[TrialState.COMPLETE])
-    return max(complete, key=lambda trial: trial.values[0], default=None)

@@ -1,86 +1,135 @@
-"""One trial of a search: cross-validating an encoder, with pruning and within the time left."""
+"""Scoring an encoder on one fold, at one of a search's rungs; and telling a gain from noise."""
 
 import math
 import time
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 import numpy as np
-import optuna
-from sklearn.base import clone
+import pandas as pd
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.utils import _safe_indexing
-from sklearn.utils.validation import has_fit_parameter
 
-from ._settings import fit_in_time, limit_time, set_everywhere, values_of
+from ..encoders import Rehearsal
+from ..table import as_nuclei
+from ..views.tiles import some_rows
+from ._fits import Fits, Length, Training
 
-REPORTS_PER_FOLD = 4
-MONITORED_ROWS = 2000
+VOTERS = 5000  # the most training rows among which the kNN looks
+ROWS_AN_IMAGE = 160  # a sample takes at least about so many from an image, as few rows of many images cost more
+
+
+class Rung(NamedTuple):
+    """How closely a trial is looked at.
+
+    Attributes
+    ----------
+    step : int
+        What its score is reported to Optuna as.
+    share, least_steps
+        Of its trainings, as in `Length`.
+    rows : int
+        The most labelled rows that are encoded on each side of a fold.
+    """
+
+    step: int
+    share: float
+    least_steps: int
+    rows: int
+
+
+REDUCTION = 3  # a rung lets one trial in so many go on, for that many times the steps
+FIRST = Rung(1, 1 / 27, 40, 2000)
+SECOND = Rung(3, 1 / 9, 120, 2000)
+FULL = Rung(9, 1, 0, 10_000)
+
+
+class Cost(NamedTuple):
+    """The seconds that an encoder needs at its own length, as far as one fold at any rung can tell.
+
+    `was_cut` is whether that fold's training was shorter.
+    """
+
+    fit: float
+    scoring: float
+    refit: float
+    was_cut: bool
 
 
 @dataclass
 class Validator:
-    """The data and the folds that all trials share.
+    """The data and the folds that all trials share. `y` holds the labels, and `known` says which rows have one."""
 
-    `y` holds the labels, and `known` says which rows have one. `deadline` is when the refit must have ended too.
-    """
-
-    X: Any
+    X: pd.DataFrame
     y: np.ndarray
     known: np.ndarray
     splits: list[tuple[np.ndarray, np.ndarray]]
     k: int
     scorer: Callable[..., float]
-    deadline: float
+    fits: Fits = field(default_factory=Fits)
+    _samples: dict[tuple[int, int], list[np.ndarray]] = field(default_factory=dict)
 
-    def seconds_left(self) -> float:
-        return self.deadline - time.monotonic()
+    @property
+    def n_scored(self) -> int:
+        """How many different rows a trial's full score rests on."""
+        scored = [self._sample(fold, FULL)[1] for fold in range(len(self.splits))]
+        return len(np.unique(np.concatenate(scored)))
 
-    def refit_seconds(self, trial: optuna.trial.FrozenTrial) -> float:
-        """What to keep back for refitting this trial's encoder on all rows."""
-        return 1.5 * trial.user_attrs["fit_seconds"]
+    def run(self, encoder: Any, fold: int, rung: Rung, seconds: float = math.inf) -> tuple[float, Cost]:
+        """The score on one fold, from a fit of at most `seconds`."""
+        fit = self.fits.fit(encoder, self._training(fold), Length(rung.share, rung.least_steps, seconds))
+        started = time.monotonic()
+        score = self._score(fit.transformer, *self._sample(fold, rung))
+        more_rows = sum(map(len, self._sample(fold, FULL))) / sum(map(len, self._sample(fold, rung)))
+        return score, Cost(fit.own_seconds, more_rows * (time.monotonic() - started), fit.refit_seconds, fit.was_cut)
 
-    def run(self, trial: optuna.Trial, encoder: Any, seconds: float, may_stop: bool) -> float:
-        """The mean score over the folds, from fits that take about `seconds` together with a refit."""
-        stop_at = time.monotonic() + seconds
-        fits = (len(self.splits) + 1.5) / 0.8  # the folds, a longer refit, and a fifth for scoring
-        encoder = set_everywhere(clone(encoder), "verbose", False)
-        ceilings = values_of(encoder, "max_time")
-        if np.isfinite(seconds):
-            limit_time(encoder, max(seconds / fits, 0.1))
-        scores: list[float] = []
-        durations = []
-        for fold, (train, validation) in enumerate(self.splits):
+    def _training(self, fold: int) -> Training:
+        train = self.splits[fold][0]
+        first_alike = next(i for i, (other, _) in enumerate(self.splits) if np.array_equal(other, train))
+        return Training(first_alike, self.X.iloc[train], self.y[train], len(self.X) / len(train))
 
-            def report(score: float, progress: float, fold: int = fold) -> None:
-                step = fold * REPORTS_PER_FOLD + round(progress * REPORTS_PER_FOLD)
-                trial.report(float(np.mean([*scores, score])), step)
-                if may_stop and (trial.should_prune() or time.monotonic() > stop_at):
-                    raise optuna.TrialPruned
+    def _sample(self, fold: int, rung: Rung) -> list[np.ndarray]:
+        """The labelled rows of the fold's two sides that this rung encodes."""
+        if (fold, rung.rows) not in self._samples:
+            sides = (side[self.known[side]] for side in self.splits[fold])
+            self._samples[fold, rung.rows] = [self._patches_of(side, rung.rows) for side in sides]
+        return self._samples[fold, rung.rows]
 
-            def monitor(partial: Any, progress: float, train: Any = train, validation: Any = validation) -> None:
-                report(self._score(partial, train, validation, MONITORED_ROWS), progress)
+    def _patches_of(self, rows: np.ndarray, n: int) -> np.ndarray:
+        """About `n` of the rows, as patches of tissue from some of their images."""
+        if len(rows) <= n:
+            return rows
+        nuclei, random = as_nuclei(self.X)[rows], np.random.default_rng(0)
+        images, counts = np.unique(nuclei.codes, return_counts=True)
+        order = random.permutation(len(images))
+        n_images = max(np.searchsorted(np.cumsum(counts[order]), n) + 1, n // ROWS_AN_IMAGE)
+        within = np.flatnonzero(np.isin(nuclei.codes, images[order[:n_images]]))
+        return rows[self._with_every_class(within[some_rows(nuclei[within], n, random)], rows)]
 
-            hooks = {"monitor": monitor} if has_fit_parameter(encoder, "monitor") else {}
-            started = time.monotonic()
-            fitted = fit_in_time(encoder, ceilings, _safe_indexing(self.X, train), self.y[train], **hooks)
-            durations.append(time.monotonic() - started)
-            score = self._score(fitted, train, validation)
-            if fold < len(self.splits) - 1:
-                report(score, 1)
-            scores.append(score)
-        trial.set_user_attr("max_time", values_of(encoder, "max_time"))
-        trial.set_user_attr("fit_seconds", float(np.mean(durations)))
-        trial.set_user_attr("needs", fits * float(np.mean(durations)))
-        return float(np.mean(scores))
+    def _with_every_class(self, chosen: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        """These places among `rows`, and one of each class, without which some scorers fail."""
+        return np.union1d(chosen, np.flatnonzero(~pd.Series(self.y[rows]).duplicated()))
 
-    def _score(self, encoder: Any, train: np.ndarray, validation: np.ndarray, limit: int | None = None) -> float:
-        sides = []
-        for rows in (train[self.known[train]], validation[self.known[validation]]):
-            rows = rows[:: math.ceil(len(rows) / limit)] if limit else rows
-            sides.append((encoder.transform(_safe_indexing(self.X, rows)), np.array(self.y[rows].tolist())))
-        score = self.scorer(KNeighborsClassifier(self.k).fit(*sides[0]), *sides[1])
+    def _score(self, encoder: Any, train: np.ndarray, validation: np.ndarray) -> float:
+        # In one call, because an image that is cut into strips lies on both sides.
+        with Rehearsal(self.fits.shared).running():
+            features = encoder.transform(self.X.iloc[np.concatenate([train, validation])])
+        voters = self._with_every_class(np.random.default_rng(0).permutation(len(train))[:VOTERS], train)
+        voters_labels, labels = (np.array(self.y[rows].tolist()) for rows in (train[voters], validation))
+        knn = KNeighborsClassifier(self.k).fit(_safe_indexing(features, voters), voters_labels)
+        score = self.scorer(knn, _safe_indexing(features, len(train) + np.arange(len(validation))), labels)
         if np.isnan(score):
             raise ValueError("the scorer gave NaN on a validation fold")
         return float(score)
+
+
+def standard_error(score: float, n_rows: int) -> float:
+    """Of an accuracy on so many rows; 0 for a score that is no share."""
+    return math.sqrt(max(score * (1 - score), 0) / n_rows)
+
+
+def holds_up(scores: Sequence[float], rival: Sequence[float], n_rows: int) -> bool:
+    """Whether scores on all folds beat a rival's on most of them, and on average by more than its standard error."""
+    gains = np.subtract(scores, rival)
+    return bool(np.mean(gains > 0) > 0.5 and gains.mean() > standard_error(float(np.mean(rival)), n_rows))
