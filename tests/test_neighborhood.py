@@ -8,7 +8,7 @@ import nuclei_features as nf
 
 @pytest.mark.parametrize("group_size", [1, 10**6])
 def test_equals_brute_force_over_all_nuclei_of_the_image(nuclei, group_size, monkeypatch):
-    monkeypatch.setattr("nuclei_features.encoders._neighborhood.GROUP_SIZE", group_size)
+    monkeypatch.setattr("nuclei_features.encoders._neighbour_groups.GROUP_SIZE", group_size)
     inner = nf.ManualEncoder().fit(nuclei)
     own, images = inner.transform(nuclei), nuclei.index.get_level_values("image").to_numpy()
     distances = np.where(images[:, None] == images, cdist(*[nuclei[["x", "y"]]] * 2), np.inf)

@@ -1,11 +1,10 @@
 """The encoder that adds each nucleus's neighbours."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from numbers import Integral
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from scipy import sparse
 from sklearn import get_config
 from sklearn.base import clone
 from sklearn.utils import check_scalar
@@ -13,11 +12,9 @@ from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, proces
 from sklearn.utils.validation import has_fit_parameter
 
 from ..table import NucleiArray
-from ..views.neighbours import nearest
 from ._base import Chunks
+from ._neighbour_groups import neighbour_groups
 from ._wrapper import Wrapper, fit_inner, inner_columns, inner_features
-
-GROUP_SIZE = 50_000
 
 
 class NeighborhoodEncoder(Wrapper):
@@ -107,32 +104,6 @@ class NeighborhoodEncoder(Wrapper):
         self.feature_names_out_ = np.array([*names, *(f"neighbors_{name}" for name in names)], object)
 
     def _encode(self, nuclei: NucleiArray) -> Chunks:
-        for rows, needed, own, means in self._groups(nuclei):
+        for rows, needed, own, means in neighbour_groups(nuclei, self.n_neighbors):
             features = inner_features(self.encoder_, needed)
             yield rows, np.hstack([features[own], self.weight * (means @ features)])
-
-    def _groups(self, nuclei: NucleiArray) -> Iterator[tuple[np.ndarray, NucleiArray, np.ndarray, Any]]:
-        """Rows, the nuclei that they need, the rows' own places among those, and the matrix that averages.
-
-        Small images are put together, so that the encoder gets batches worth its while.
-        """
-        parts, count, sources = [], 0, list(nuclei.by_source())
-        for i, (source, rows) in enumerate(sources):
-            positions = nuclei.positions[rows]
-            near = nearest(source.masks.centroids, positions, self.n_neighbors)
-            used = np.zeros(len(source.masks), bool)
-            used[positions] = used[near] = True
-            places, k = np.cumsum(used, dtype=np.int32) - 1, near.shape[1]
-            entries = (np.full(near.size, 1 / k, np.float32), places[near].ravel(), np.arange(len(rows) + 1) * k)
-            means = sparse.csr_array(entries, shape=(len(rows), used.sum()))
-            parts.append((rows, NucleiArray.of(source, np.flatnonzero(used)), count + places[positions], means))
-            count += used.sum()
-            if count >= GROUP_SIZE or i == len(sources) - 1:
-                all_rows, needed, own, blocks = zip(*parts, strict=True)
-                yield (
-                    np.concatenate(all_rows),
-                    NucleiArray._concat_same_type(needed),
-                    np.concatenate(own),
-                    sparse.block_diag(blocks, "csr"),
-                )
-                parts, count = [], 0
