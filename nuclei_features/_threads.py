@@ -22,16 +22,21 @@ def n_threads(n_jobs: int | None) -> int:
     return max(cores + 1 + n_jobs, 1)
 
 
-def map_threads(function: Callable[[T], R], items: Iterable[T], threads: int) -> Iterator[R]:
-    """As `map`, in order, with only a few results held at a time."""
+def map_threads(
+    function: Callable[[T], R], items: Iterable[T], threads: int, start: Callable[[], None] | None = None
+) -> Iterator[R]:
+    """As `map`, in order, with only a few results held at a time. Each new thread first calls `start`."""
     if threads == 1:
         yield from map(function, items)
         return
-    with ThreadPoolExecutor(threads) as pool:
-        pending: deque[Future[R]] = deque()
+    pool = ThreadPoolExecutor(threads, initializer=start)
+    pending: deque[Future[R]] = deque()
+    try:
         for item in items:
             pending.append(pool.submit(function, item))
             if len(pending) > 3 * threads:
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)

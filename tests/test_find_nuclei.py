@@ -13,8 +13,8 @@ from skimage.measure import points_in_poly
 import nuclei_features as nf
 from benchmarks.segmentation_metrics import detection_f1, panoptic_quality
 from nuclei_features.datasets._synthetic import draw_image
-from nuclei_features.detection import find_shapes, polygons
-from nuclei_features.detection._nuclei_scan import NucleiScanner
+from nuclei_features.detection import _nuclei_scan, find_shapes, polygons
+from nuclei_features.nn import Runtime
 from pretraining import sets
 
 MPP = 0.4
@@ -63,12 +63,15 @@ def test_outlines_are_in_the_images_own_pixels(scene, found, factor):
 
 
 @pytest.mark.parametrize("with_points", [False, True])
-def test_the_tiles_do_not_show(scene, with_points, monkeypatch):
-    monkeypatch.setattr("nuclei_features.detection._nuclei.fastest_precision", lambda device: "float32")
+@pytest.mark.parametrize("in_bytes", [False, True])
+def test_the_tiles_do_not_show(scene, with_points, in_bytes, monkeypatch):
+    monkeypatch.setattr(Runtime, "has_int8", in_bytes)
+    monkeypatch.setattr(Runtime, "fastest", lambda self: self)
     image = np.hstack([scene[0][:100]] * 4)
     points = pd.DataFrame(scene[2][scene[2][:, 1] < 99], columns=["x", "y"]) if with_points else None
-    whole, tiles = nf.find_nuclei(image, points=points, mpp=MPP), NucleiScanner.tiles
-    monkeypatch.setattr(NucleiScanner, "tiles", lambda self: tiles(self, 128))
+    whole = nf.find_nuclei(image, points=points, mpp=MPP)
+    monkeypatch.setattr(_nuclei_scan, "TILE", 128)
+    monkeypatch.setattr(_nuclei_scan, "TILE_IN_FLOATS", 128)
     tiled = nf.find_nuclei(image, points=points, mpp=MPP)
     assert masks_of(tiled).key == masks_of(whole).key
     pd.testing.assert_frame_equal(tiled, whole, atol=1e-4)

@@ -12,7 +12,7 @@ from sklearn.neighbors import KNeighborsClassifier
 import nuclei_features as nf
 from benchmarks import tables
 from nuclei_features.datasets._synthetic import draw_image
-from nuclei_features.nn import PATHOLOGY, shipped_network, window_means
+from nuclei_features.nn import PATHOLOGY, Runtime, shipped_calibration, shipped_network, window_means
 from nuclei_features.training import draw_patches
 from nuclei_features.views.augment import Augmentation
 from nuclei_features.views.grid import area_of, group_points, region_seen
@@ -23,13 +23,16 @@ def test_the_weights_are_small_enough_for_a_package():
     assert PATHOLOGY.stat().st_size < 15e6
 
 
-def test_scenes_give_what_one_run_over_the_image_gives():
+@pytest.mark.parametrize("in_bytes", [False, True])
+def test_scenes_give_what_one_run_over_the_image_gives(in_bytes, monkeypatch):
+    monkeypatch.setattr(Runtime, "has_int8", in_bytes)
+    network = Runtime.on("cpu").prepared(shipped_network(), shipped_calibration()) if in_bytes else shipped_network()
     image, labels, _ = draw_image(448, np.random.default_rng(0))
     nuclei = nf.extract_nuclei(image[:112], labels[:112], mpp=0.5, kind="instances")
     mirrored = torch.from_numpy(np.pad(image[:112], [(32, 32), (32, 32), (0, 0)], "symmetric")).permute(2, 0, 1) / 255
     points = torch.tensor(nuclei[["x", "y"]].to_numpy()) + 32
     with torch.no_grad():
-        expected = shipped_network().tissue(mirrored[None], torch.zeros(len(points), dtype=torch.long), points)
+        expected = network.tissue(mirrored[None], torch.zeros(len(points), dtype=torch.long), points)
     encoder = nf.PretrainedEncoder(inject_size=False, tile_size=100).fit(nuclei)
     np.testing.assert_allclose(encoder.transform(nuclei), expected, atol=1e-5)
     np.testing.assert_allclose(encoder.transform(nuclei[7:8]), expected[7:8], atol=1e-5)

@@ -1,8 +1,9 @@
 """From images, or from points on them, to a table of outlined and typed nuclei."""
 
+from collections.abc import Callable, Iterable, Iterator
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -13,15 +14,21 @@ from .._progress import counting
 from ..files.fingerprint import fingerprint
 from ..files.pairing import image_files
 from ..files.points import find_points
-from ..images import Image, Resampled, as_images
+from ..images import Image, Region, Resampled, as_images
 from ..masks import Masks, Segmentation, rasterise
-from ..nn import PATHOLOGY, Runtime, fastest_precision, shipped_network
+from ..nn import PATHOLOGY, PATHOLOGY_INT8, NucleiNetwork, Runtime, shipped_calibration, shipped_network
 from ..table import ImageSource, concat_tables, make_table
 from ._nuclei_scan import Found, NucleiScanner
 from ._nuclei_shapes import N_RAYS, polygons
 
 BLOCK = 1024  # rows are ordered by squares of this many of the network's pixels, so that neighbours stay together
 ROWS_AT_A_TIME = 2**14
+
+
+class _Step(NamedTuple):
+    scanner: NucleiScanner
+    tile: Region | None  # None for an image that has none
+    done: float  # the number of images, after this step
 
 
 def find_nuclei(
@@ -65,18 +72,12 @@ def find_nuclei(
         stated = find_points(points, [image.name for image in opened])
         clicks = {image.name: image.locate(stated[image.name], origin) for image in opened if image.name in stated}
         opened = [image for image in opened if image.name in clicks] or opened[:1]
-    tables = []
+    network = runtime.prepared(shipped_network(), shipped_calibration() if runtime.has_int8 else None)
+    given = [None if points is None else clicks.get(image.name, pd.DataFrame({"x": [], "y": []})) for image in opened]
+    scanners = (_scanner(network, runtime, image, own) for image, own in zip(opened, given, strict=True))
     with counting(100, "finding nuclei", verbose, "%") as bar:
-        for done, image in enumerate(opened):
-            own = None if points is None else clicks.get(image.name, pd.DataFrame({"x": [], "y": []}))
-            scanner = _scanner(image, own, runtime)
-            tiles, parts = scanner.tiles(), [scanner.nothing()]
-            for found in scanner.scan(tiles):
-                parts.append(found)
-                bar.update(int(100 * (done + (len(parts) - 1) / len(tiles)) / len(opened)) - bar.n)
-            found = Found.concatenate(parts)
-            parts.clear()  # a slide's take hundreds of MB
-            tables.append(_table(scanner, found, own))
+        scans = _scan(scanners, runtime, lambda done: bar.update(int(100 * done / len(opened)) - bar.n))
+        tables = [_table(scanner, found, own) for (scanner, found), own in zip(scans, given, strict=True)]
     table = concat_tables(tables)
     numbers = pd.Index(np.concatenate([[], *(own.index for own in clicks.values())]))
     # One table of points keeps its order, also where it mixes images.
@@ -85,11 +86,14 @@ def find_nuclei(
 
 def finder_identity(device: str = "auto") -> str:
     """What tells the nuclei that `find_nuclei` gives here from those of other weights, rules or precision."""
-    return digest(fingerprint(PATHOLOGY), __version__, _runtime(device).precision)
+    runtime = _runtime(device)
+    precision = fingerprint(PATHOLOGY_INT8) if runtime.has_int8 else runtime.precision
+    return digest(fingerprint(PATHOLOGY), __version__, precision)
 
 
 def _runtime(device: str) -> Runtime:
-    return Runtime.on(device, fastest_precision(Runtime.on(device).device))
+    runtime = Runtime.on(device)
+    return runtime if runtime.has_int8 else runtime.fastest()
 
 
 def _opened(images: Any, mpp: float | None, override_mpp: bool) -> list[Image]:
@@ -104,13 +108,36 @@ def _opened(images: Any, mpp: float | None, override_mpp: bool) -> list[Image]:
     return [Image(images, mpp=as_images([images], mpp)[0].mpp)]
 
 
-def _scanner(image: Image, clicks: pd.DataFrame | None, runtime: Runtime) -> NucleiScanner:
-    network = shipped_network()
+def _scanner(network: NucleiNetwork, runtime: Runtime, image: Image, clicks: pd.DataFrame | None) -> NucleiScanner:
     scaled = image.at(network.tissue.mpp, pyramid=True)
     if clicks is None:
         return NucleiScanner(network, runtime, scaled)
     places = scaled.to_working(clicks[["x", "y"]].to_numpy(float))
     return NucleiScanner(network, runtime, scaled, places.clip(0, np.subtract(scaled.shape[::-1], 1)))
+
+
+def _scan(
+    scanners: Iterable[NucleiScanner], runtime: Runtime, report: Callable[[float], None]
+) -> Iterator[tuple[NucleiScanner, Found]]:
+    """The nuclei of each image. The tiles of all share the threads. `report` is told how many images are done."""
+
+    def steps() -> Iterator[_Step]:
+        for i, scanner in enumerate(scanners):
+            tiles = scanner.tiles()
+            if not tiles:
+                yield _Step(scanner, None, i + 1)
+            yield from (_Step(scanner, tile, i + n / len(tiles)) for n, tile in enumerate(tiles, 1))
+
+    def take(step: _Step) -> tuple[_Step, Found]:
+        return step, step.scanner.nothing() if step.tile is None else step.scanner.find(step.tile)
+
+    parts = []
+    for step, found in runtime.map(take, steps()):
+        parts.append(found)
+        report(step.done)
+        if step.done == int(step.done):
+            found, parts = Found.concatenate(parts), []
+            yield step.scanner, found
 
 
 def _table(scanner: NucleiScanner, found: Found, clicks: pd.DataFrame | None) -> pd.DataFrame:

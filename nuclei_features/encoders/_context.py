@@ -57,9 +57,10 @@ class Context:
     ) -> Surroundings:
         """The network as it is now. If it has learnt, its output is set anew, from so many of the nuclei."""
         if not self.learns:
-            return Surroundings(self.network)
-        found = Surroundings(copy.deepcopy(self.network))
-        on_cpu(found.network)
+            return Surroundings.shipped(self.network, runtime)
+        network = copy.deepcopy(self.network)
+        on_cpu(network)
+        found = Surroundings.trained(network, nuclei, runtime)
         if n_rows >= LEAST_ROWS:
             chosen = some_rows(nuclei, n_rows, np.random.default_rng(0))
             read, readings = zip(*found.read(nuclei[chosen], runtime), strict=True)

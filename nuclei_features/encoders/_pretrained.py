@@ -116,7 +116,7 @@ class PretrainedEncoder(Encoder):
         self.precision_, raw = Runtime.on(self.device).precision, None
         if self._needs_size():
             network = copy.deepcopy(shipped_network().tissue)
-            self.reader_: Reader = TissueReader(Surroundings(network))
+            self.reader_: Reader = TissueReader(Surroundings.shipped(network, Runtime.on(self.device)))
             self.reduction_ = Reduction.fixed(network.out_features, self.inject_size)
         else:
             sample = self._sample(nuclei)

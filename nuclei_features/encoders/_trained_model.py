@@ -6,7 +6,7 @@ from typing import Annotated, Any, NamedTuple
 import numpy as np
 
 from .._records import record
-from ..nn import Runtime
+from ..nn import Runtime, SResNet
 from ..table import NucleiArray
 from ..views.batches import plain_batches
 from ..views.render import render_plain
@@ -18,7 +18,7 @@ from ._surroundings import Surroundings
 
 DESCRIPTOR_WEIGHT = 0.25
 DESCRIPTOR_LIMIT = 4
-ROWS_AT_A_TIME = 4096
+ROWS_AT_A_TIME = 1024
 
 
 @record("trained_model")
@@ -49,16 +49,20 @@ class TrainedModel:
 
     def encode(self, nuclei: NucleiArray, tiles_of: Callable[[NucleiArray], Iterable[Tile]], device: Any) -> Chunks:
         runtime = Runtime.on(device, self.precision)
-        if self.surroundings is None:
-            yield from self._close_ups(tiles_of(nuclei), runtime)
-            return
-        # A part at a time, so that the close-up finds its images still decoded.
-        for rows, around in _gathered(self.surroundings.encode(nuclei, runtime)):
-            close = in_row_order(list(self._close_ups(tiles_of(nuclei[rows]), runtime)))
-            yield rows, np.hstack([self.close_up_weight * close, around])
-
-    def _close_ups(self, tiles: Iterable[Tile], runtime: Runtime) -> Chunks:
         network = runtime.prepared(self.close_up.network)
+        if self.surroundings is None:
+            yield from self._close_ups(tiles_of(nuclei), network, runtime)
+            return
+
+        def completed(chunk: tuple[np.ndarray, np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+            rows, around = chunk
+            close = in_row_order(list(self._close_ups(tiles_of(nuclei[rows]), network, runtime)))
+            return rows, np.hstack([self.close_up_weight * close, around])
+
+        # A part at a time, so that the close-up finds its images still decoded.
+        yield from runtime.map(completed, _gathered(self.surroundings.encode(nuclei, runtime)))
+
+    def _close_ups(self, tiles: Iterable[Tile], network: SResNet, runtime: Runtime) -> Chunks:
         for rows, views in plain_batches(tiles, 128 if runtime.is_cpu else 1024, self.close_up.framing):
             scaled = (self.close_up.read(views, network, runtime).joined() - self.mean) / self.scale
             encoding, descriptors = np.hsplit(scaled, [network.out_features])

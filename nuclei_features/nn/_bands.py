@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -18,12 +19,24 @@ def in_bands(layers: Callable[..., Tensor], inputs: Sequence[Tensor], stride: in
     n_rows, step = height // stride, max(BAND_PIXELS // (n * stride * width), 8 * halo)
     if torch.is_grad_enabled() or inputs[0].device.type != "cpu" or height % stride or n_rows <= step:
         return layers(*inputs)
-    bands = []
+    result = None
     for start in range(0, n_rows, step):
         first, last = max(start - halo, 0), min(start + step + halo, n_rows)
         band = layers(*(_rows(x, n_rows, first, last) for x in inputs))
-        bands.append(_rows(band, last - first, start - first, start + step - first))
-    return torch.cat(bands, dim=2)
+        if result is None:
+            result = _empty_like(band, band.shape[2] // (last - first) * n_rows)
+        _rows(result, n_rows, start, start + step).copy_(_rows(band, last - first, start - first, start + step - first))
+    assert result is not None
+    return result
+
+
+def _empty_like(band: Tensor, height: int) -> Tensor:
+    """In NumPy's memory, which comes in huge pages where the system has them, and so is much faster to touch."""
+    n, channels, _, width = band.shape
+    flat = torch.from_numpy(np.empty(n * channels * height * width * band.itemsize, np.uint8)).view(band.dtype)
+    if band.is_contiguous():
+        return flat.view(n, channels, height, width)
+    return flat.view(n, height, width, channels).permute(0, 3, 1, 2)
 
 
 def _rows(x: Tensor, n_rows: int, first: int, last: int) -> Tensor:

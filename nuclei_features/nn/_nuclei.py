@@ -3,15 +3,18 @@
 from collections.abc import Sequence
 from typing import Any
 
+import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from ._bands import in_bands
 from ._blocks import convolution_unit
+from ._resnet import normalised
 from ._tissue import TissueNetwork
 
 TYPES = ("epithelial", "immune", "stromal")
 UNITS = (1, 1, 4, 4)  # of the decoder's maps, so that its last layer gives values of like size
+DETAIL_MEAN, DETAIL_STD = (0.6,) * 3, (0.25,) * 3  # by which the decoder normalises the images
 
 
 class NucleiNetwork(nn.Module):
@@ -72,8 +75,9 @@ class NucleiDecoder(nn.Module):
 
     def _finer(self, images: Tensor, fourth: Tensor, coarse: Tensor) -> Tensor:
         x = self.middle(self.laterals[0](fourth).add_(_doubled(coarse)))
-        x = self.maps(self.fine(self.detail(4 * (images - 0.6)).add_(_doubled(x)).relu_()))
-        return functional.pixel_shuffle(x, 2) * images.new_tensor(UNITS)[:, None, None]
+        x = self.detail(normalised(images, DETAIL_MEAN, DETAIL_STD)).add_(_doubled(x)).relu_()
+        x = self.maps(self.fine(x))
+        return functional.pixel_shuffle(x, 2) * torch.tensor(UNITS, dtype=torch.float32, device=x.device)[:, None, None]
 
 
 def _doubled(x: Tensor) -> Tensor:

@@ -13,11 +13,14 @@ MEAN, STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 
 def normalised(images: Tensor, mean: Sequence[float], std: Sequence[float]) -> Tensor:
+    """From values between 0 and 1, or from bytes."""
+    if not images.is_floating_point():
+        images = images / 255
     return (images - images.new_tensor(mean)[:, None, None]) / images.new_tensor(std)[:, None, None]
 
 
 class ResNet(nn.Module):
-    """A ResNet without its classifier: from RGB between 0 and 1 to the output of each stage.
+    """A ResNet without its classifier: from RGB, between 0 and 1 or as bytes, to the output of each stage.
 
     Parameters
     ----------

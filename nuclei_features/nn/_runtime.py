@@ -1,20 +1,30 @@
 """Where networks run, and in what precision. Nothing else chooses a device, a dtype or a memory layout."""
 
 import copy
+import math
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass
-from typing import Any, Self
+from itertools import chain, islice
+from typing import Any, Self, TypeVar
 from weakref import WeakKeyDictionary
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
+from .._threads import map_threads
 from ._blocks import Module, fold_batch_norms
+from ._calibration import Calibration
+from ._int8 import has_int8_kernels
+from ._quantised import quantised
 
 PRECISIONS = ("float32", "bfloat16")
+MOST_WORKERS = 8  # each holds a tile and its maps
+
+T = TypeVar("T")
+R = TypeVar("R")
 
 _prepared: WeakKeyDictionary[nn.Module, tuple[Any, Any]] = WeakKeyDictionary()
 
@@ -39,6 +49,8 @@ class Runtime:
             raise ValueError(
                 f"device is {device!r}, but torch finds no {resolved.type.upper()} device; use device='auto' or 'cpu'"
             )
+        if resolved == torch.device("cuda"):  # each thread has a current one of its own
+            resolved = torch.device("cuda", torch.cuda.current_device())
         if precision not in PRECISIONS:
             raise ValueError(f"precision is {precision!r}, but must be one of {PRECISIONS}")
         return cls(resolved, precision)
@@ -52,6 +64,11 @@ class Runtime:
         return self.device.type == "cpu"
 
     @property
+    def has_int8(self) -> bool:
+        """Whether 8-bit convolutions are the fastest here."""
+        return self.is_cpu and has_int8_kernels()
+
+    @property
     def fuses_optimizers(self) -> bool:
         return self.device.type in ("cpu", "cuda")
 
@@ -63,13 +80,21 @@ class Runtime:
         """A tensor on this device, in a layout that is safe there."""
         return (tensor.contiguous() if self.device.type == "mps" else tensor).to(self.device)
 
-    def prepared(self, network: Module) -> Module:
-        """A faster copy of one of our networks. It is made once, and again only when the weights have changed."""
+    def prepared(self, network: Module, calibration: Calibration | None = None) -> Module:
+        """A faster copy of one of our networks. It is made once, and again only when the weights have changed.
+
+        With a `calibration`, each `ResNet` in it computes in 8 bits. That runs anywhere, but pays only with `has_int8`.
+        """
         tensors = (*network.parameters(), *network.buffers())
-        key = self.device, [(tensor.data_ptr(), tensor.is_inference() or tensor._version) for tensor in tensors]
+        key = (
+            self.device,
+            calibration,
+            [(tensor.data_ptr(), tensor.is_inference() or tensor._version) for tensor in tensors],
+        )
         known, faster = _prepared.get(network, (None, None))
         if known != key or network.training:
-            faster = self.place(fold_batch_norms(copy.deepcopy(network)))
+            faster = fold_batch_norms(copy.deepcopy(network))
+            faster = self.place(faster if calibration is None else quantised(faster.cpu(), calibration))
             _prepared[network] = None if network.training else key, faster
         return faster
 
@@ -85,6 +110,27 @@ class Runtime:
         with torch.inference_mode(), self.autocast(), _full_float32.held(self.device):
             return network(*map(self.put, inputs), **{name: self.put(x) for name, x in named.items()})
 
+    def map(self, work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+        """As `map`, for work that reads a tile and runs a network on it, with torch's threads shared out among tiles.
+
+        Then decoding and all else between the convolutions runs in parallel too, and no thread waits for another.
+        """
+        threads, items = torch.get_num_threads(), iter(items)
+        most = {"cpu": threads // math.ceil(threads / MOST_WORKERS), "cuda": min(threads, 2)}.get(self.device.type, 1)
+        first = list(islice(items, most))
+        if len(first) < 2:
+            yield from map(work, chain(first, items))
+            return
+
+        def take_share() -> None:
+            torch.get_num_threads()  # a thread's first call into torch would undo the setting
+            torch.set_num_threads(threads // len(first))
+
+        try:
+            yield from map_threads(work, chain(first, items), len(first), take_share)
+        finally:
+            torch.set_num_threads(threads)  # the last setting is also that of every thread that starts later
+
 
 def fastest_precision(device: torch.device) -> str:
     """bfloat16 on a CPU that has it. On any other it would be many times slower than float32."""
@@ -94,7 +140,12 @@ def fastest_precision(device: torch.device) -> str:
 
 def as_batch(pixels: np.ndarray) -> Tensor:
     """From 8-bit images of shape (n, height, width, 3) to what a network takes."""
-    return torch.from_numpy(pixels).permute(0, 3, 1, 2) / 255
+    return as_bytes(pixels) / 255
+
+
+def as_bytes(pixels: np.ndarray) -> Tensor:
+    """As `as_batch`, without a copy, for a network that starts with a `ResNet`."""
+    return torch.from_numpy(pixels).permute(0, 3, 1, 2)
 
 
 def laid_out(images: Tensor) -> Tensor:

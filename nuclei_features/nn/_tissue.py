@@ -4,10 +4,13 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from .._jit import fast_kernel
+from ._int8 import Cells
 from ._resnet import MEAN, STD, ResNet
 
 # Which stage each reading takes, and the radius of its window in that stage's cells. The last is the wide view.
@@ -116,7 +119,7 @@ class TissueNetwork(nn.Module):
         self.detail.weight.copy_((damping @ leading).T / scale)
         self.detail.bias.copy_(-self.detail.weight @ readings.mean(dim=0))
 
-    def read(self, maps: Sequence[Tensor], owners: Tensor, points: Tensor) -> Tensor:
+    def read(self, maps: Sequence[Tensor | Cells], owners: Tensor, points: Tensor) -> Tensor:
         """The backbone's maps at some points, as float32 of shape (n_points, n_readings).
 
         `owners` says which image of the batch each point is in; `points` are x and y in that image's pixels.
@@ -126,11 +129,13 @@ class TissueNetwork(nn.Module):
         return torch.cat(means, dim=1)
 
 
-def window_means(cells: Tensor, owners: Tensor, points: Tensor, radius: float) -> Tensor:
+def window_means(cells: Tensor | Cells, owners: Tensor, points: Tensor, radius: float) -> Tensor:
     """Means of maps of shape (n, channels, height, width) around points that are given in cells.
 
     The window falls smoothly to zero, so a mean changes little as its point moves from one cell to the next.
     """
+    if isinstance(cells, Cells):
+        return cells.coding.step * (window_means(cells.bytes, owners, points, radius) - cells.coding.zero)
     _, channels, height, width = cells.shape
     nearby = (points - radius).floor().long()[..., None] + 1 + torch.arange(math.ceil(2 * radius), device=points.device)
     distances = ((nearby - points[..., None]) / radius).clamp(-1, 1)
@@ -139,10 +144,29 @@ def window_means(cells: Tensor, owners: Tensor, points: Tensor, radius: float) -
     across, down = (weights / weights.sum(dim=2, keepdim=True)).unbind(dim=1)
     places = (owners[:, None, None] * height + inside[:, 1, :, None]) * width + inside[:, 0, None, :]
     table = cells.permute(0, 2, 3, 1).reshape(-1, channels)
-    shares = (down[:, :, None] * across[:, None, :]).flatten(1).to(table)
+    return _weighted_sums(table, places.flatten(1), (down[:, :, None] * across[:, None, :]).flatten(1))
+
+
+def _weighted_sums(table: Tensor, places: Tensor, shares: Tensor) -> Tensor:
+    """For each row of `places`, the sum of those rows of `table`, each times its share."""
+    if table.dtype == torch.uint8 and table.is_cpu:
+        return torch.from_numpy(_sums_of_bytes(table.numpy(), places.numpy(), shares.float().numpy()))
+    table = table if table.is_floating_point() else table.float()
     return functional.embedding_bag(
-        places.flatten(1).to(table.device), table, per_sample_weights=shares, mode="sum"
+        places.to(table.device), table, per_sample_weights=shares.to(table), mode="sum"
     ).float()
+
+
+@fast_kernel
+def _sums_of_bytes(table: np.ndarray, places: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    sums = np.zeros((len(places), table.shape[1]), np.float32)
+    for i in range(len(places)):
+        own = sums[i]
+        for k in range(places.shape[1]):
+            row, share = table[places[i, k]], shares[i, k]
+            for channel in range(len(own)):
+                own[channel] += share * np.float32(row[channel])
+    return sums
 
 
 def _whitening(nuisance: Tensor, ridge: float) -> Tensor:
