@@ -50,6 +50,7 @@ def from_form(form: Any) -> Any:
             kind = _known(public_class(PACKAGE, name), name)
             estimator = kind(**from_form(form["parameters"]))
             estimator._restore(form["fitted"])
+            estimator._check_loaded()
             if form["output"]:
                 setattr(estimator, SET_OUTPUT, form["output"])
             return estimator

@@ -28,6 +28,7 @@ from .files.fingerprint import fingerprint
 HOW_IT_RUNS = {"device", "memory", "n_jobs", "n_threads", "pre_dispatch", "verbose", "_sklearn_output_config"}
 HOW_IT_WENT = {"cv_results_", "history_", "refit_time_", "results_", "study_"}
 NAMES_WEIGHTS = ("backbone", "model", "weights")  # parameters that may be a path
+MODEL_SUFFIXES = (".safetensors", ".bin", ".pth", ".json", ".py")
 # Entries of a class that Python or pickle keeps there.
 BOOKKEEPING = {
     *("__annotations__", "__dict__", "__doc__", "__firstlineno__", "__module__", "__slotnames__", "__weakref__"),
@@ -183,11 +184,11 @@ def _content(estimator: SaveMixin) -> dict[str, Any]:
 
 
 def _file_digest(name: Any) -> str | None:
-    """Of the weights in a local file or folder, which may be replaced while the name stays."""
+    """Of the model in a local file or folder, which may be replaced while the name stays."""
     if not isinstance(name, str | os.PathLike):
         return None
     path = Path(name).expanduser()
-    files = sorted(path.glob("*.safetensors")) if path.is_dir() else [path]
+    files = sorted(file for file in path.iterdir() if file.suffix in MODEL_SUFFIXES) if path.is_dir() else [path]
     return digest(*(fingerprint(file) for file in files if file.is_file()))
 
 

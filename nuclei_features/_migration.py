@@ -18,6 +18,15 @@ Entries = dict[str, Any]
 
 IMAGENET = {"mean": (0.485, 0.456, 0.406), "std": (0.229, 0.224, 0.225)}
 RESAMPLING_TOLERANCE = 0.02
+GAINED: dict[str, Entries] = {
+    "PretrainedEncoder": {
+        "standardize": True,
+        "model_mpp": 0.5,
+        "model_options": None,
+        "trust_remote_code": False,
+        "precision": "float32",
+    },
+}
 
 
 def upgrade_file(model: Any, tensors: dict[str, np.ndarray]) -> Any:
@@ -57,6 +66,11 @@ def upgrade_pickle(kind: type, attributes: Entries) -> Entries:
     name = next(base.__name__ for base in kind.__mro__ if base.__module__.startswith(f"{PACKAGE}."))
     others, fitted = _upgrade(name, _networks(to_form(attributes)))
     return {"attributes": from_form(others), "fitted": fitted}
+
+
+def gained_parameters(kind: type) -> Entries:
+    """Those that a pickle of this class, or of a user's subclass, lacks if it is older than they are."""
+    return next((GAINED[base.__name__] for base in kind.__mro__ if base.__name__ in GAINED), {})
 
 
 def _upgrade(name: str, attributes: Entries) -> tuple[Entries, Entries]:

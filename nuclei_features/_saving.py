@@ -23,6 +23,7 @@ from .files.atomic import atomic_write
 from .files.errors import reading
 
 VERSION = 2
+TRUST = "trust_remote_code"
 
 Tensors = dict[str, np.ndarray]
 
@@ -60,6 +61,9 @@ class SaveMixin:
         table = self._saved | self._reported
         vars(self).update({table[name]: from_form(form) for name, form in fitted.items()})
 
+    def _check_loaded(self) -> None:
+        """Raise if something that a file only names, and does not hold, is gone or has changed."""
+
     def __getstate__(self) -> dict[str, Any]:
         table = self._saved | self._reported
         attributes = {name: value for name, value in vars(self).items() if name not in table.values()}
@@ -70,12 +74,16 @@ class SaveMixin:
             state = _migration.upgrade_pickle(type(self), state)
         else:
             _check_version(state["@version"])
-        vars(self).update(state["attributes"])
+        vars(self).update(_migration.gained_parameters(type(self)) | state["attributes"])
         self._restore(state["fitted"])
 
 
-def load(path: str | Path) -> Any:
-    """Open a file that an estimator's `save` wrote, in this release or an earlier one."""
+def load(path: str | Path, *, trust_remote_code: bool = False) -> Any:
+    """Open a file that an estimator's `save` wrote, in this release or an earlier one.
+
+    A foundation model that it names is fetched, and must be unchanged. If that model is built by Python code of its
+    own, the code runs only with `trust_remote_code=True`, whatever was allowed when the file was saved.
+    """
     path = Path(path).expanduser()
     with reading(path), safe_open(path, "numpy") as file:
         if PACKAGE not in (file.metadata() or {}):
@@ -84,10 +92,24 @@ def load(path: str | Path) -> Any:
         _check_version(header["version"])
         tensors = {name: file.get_tensor(name) for name in names}
         if header["version"] < VERSION:
-            return from_form(_migration.upgrade_file(header["model"], tensors))
-        if header["checksum"] != _checksum(header["model"], tensors):
+            form = _migration.upgrade_file(header["model"], tensors)
+        elif header["checksum"] == _checksum(header["model"], tensors):
+            form = _from_json(header["model"], tensors)
+        else:
             raise ValueError("it is damaged, as its checksum does not match; copy or save it again")
-        return from_form(_from_json(header["model"], tensors))
+        return from_form(form if trust_remote_code else _distrusted(form))
+
+
+def _distrusted(form: Any) -> Any:
+    """No file can grant itself trust: a part that needs it is refused, and a parameter that gives it is turned off."""
+    if isinstance(form, dict) and form.get(TRUST):
+        if "@record" in form:
+            raise ValueError(
+                f"its model {form.get('name')} is built by Python code of its own, which could do anything on this "
+                "machine; read that code, and then pass trust_remote_code=True (--trust-remote-code)"
+            )
+        form = form | {TRUST: False}
+    return map_items(_distrusted, form)
 
 
 def _check_version(version: int) -> None:

@@ -80,3 +80,22 @@ def make_mitosis_lab(folder):
     rows = [f"{name},{row.slide},{x},{y}\n" for name, row in table.iterrows() for x, y in row.points]
     (folder / "mitoses.csv").write_text("image,slide,x,y\n" + "".join(rows))
     return frames, folder / "mitoses.csv"
+
+
+def own_values(model, nuclei, **params):
+    """A borrowed network's values, as they are."""
+    from nuclei_features import PretrainedEncoder
+
+    return PretrainedEncoder(model, standardize=False, inject_size=False, n_components=None, **params).fit_transform(
+        nuclei
+    )
+
+
+def pooled(tokens, labels):
+    """The mean under each mask, of a square image's tokens of shape (n_tokens, n_features)."""
+    across = round(len(tokens) ** 0.5)
+    cells = np.arange(len(labels)) * across // len(labels)
+    tokens = tokens.reshape(across, across, -1)
+    return [
+        tokens[cells[y], cells[x]].mean(axis=0) for y, x in (np.nonzero(labels == i) for i in np.unique(labels)[1:])
+    ]

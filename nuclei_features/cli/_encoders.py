@@ -6,7 +6,7 @@ from typing import Any
 
 import nuclei_features as nf
 
-from ..runs import READY_ENCODERS
+from ..runs import READY_ENCODERS, four_nuclei
 from ..selection import set_everywhere
 from ._parser import ENCODERS
 
@@ -19,17 +19,39 @@ def new_encoder(name: str, args: Namespace) -> Any:
 
 
 def saved_encoder(args: Namespace) -> Any:
-    """The fitted encoder in the file that `--encoder` names; None if it names one that needs no file."""
+    """The fitted encoder of the file or foundation model that `--encoder` names; None if it names one of ours."""
     if args.encoder in READY_ENCODERS:
         return None
     if not (path := Path(args.encoder).expanduser()).is_file():
-        raise FileNotFoundError(
-            f"--encoder is {args.encoder!r}, which is neither 'manual' nor a file that 'fit' saved, nor 'pretrained'"
-        )
-    encoder = part = nf.load(path)
-    while part is not None:  # it may have been fitted on another machine
-        set_everywhere(set_everywhere(part, "device", "auto"), "verbose", not args.quiet)
-        part = getattr(part, "encoder_", None)
+        return _foundation_encoder(args.encoder, args.trust_remote_code, not args.quiet)
+    encoder = nf.load(path, trust_remote_code=args.trust_remote_code)
     if not hasattr(encoder, "transform"):
         raise TypeError(f"{args.encoder} holds a {type(encoder).__name__}, not an encoder")
+    _run_here(encoder, not args.quiet)
     return encoder
+
+
+def _foundation_encoder(model: str, trust_remote_code: bool, verbose: bool) -> Any:
+    """It gives the model's own values and learns nothing from the slides, so any rerun can join its folder."""
+    if not nf.nn.is_foundation(model):
+        raise FileNotFoundError(
+            f"--encoder is {model!r}, which is neither 'manual' nor a file that 'fit' saved, nor another of "
+            f"{READY_ENCODERS}, nor the repository or folder of a foundation model"
+        )
+    encoder = nf.PretrainedEncoder(
+        model,
+        standardize=False,
+        inject_size=False,
+        n_components=None,
+        trust_remote_code=trust_remote_code,
+        verbose=verbose,
+    )
+    return encoder.fit(four_nuclei(encoder.model_mpp))
+
+
+def _run_here(encoder: Any, verbose: bool) -> None:
+    """It may have been fitted on another machine, and so may its fitted parts."""
+    set_everywhere(set_everywhere(encoder, "device", "auto"), "verbose", verbose)
+    for name in ("encoder_", "other_"):
+        if hasattr(encoder, name):
+            _run_here(getattr(encoder, name), verbose)

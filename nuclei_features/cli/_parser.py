@@ -156,8 +156,11 @@ def _settings(parser: Any, example: str) -> None:
 
 def _fitted(parser: Any) -> None:
     parser.add_argument(
-        "--encoder", default="manual", help="'manual' (default), 'pretrained', or a file from fit or search"
+        "--encoder",
+        default="manual",
+        help="'manual' (default), 'pretrained', a file from fit or search, or a foundation model (owner/name, folder)",
     )
+    parser.add_argument("--trust-remote-code", action="store_true", help="let a foundation model run its own code")
 
 
 def _several(parser: Any) -> None:

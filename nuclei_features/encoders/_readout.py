@@ -48,12 +48,9 @@ class TissueReader:
 
     def read(self, nuclei: NucleiArray, runtime: Runtime, tiling: Tiling) -> Chunks:
         """The sizes are in µm."""
-        sizes = np.empty((len(nuclei), 2), np.float32)
-        for source, rows in nuclei.by_source():
-            boxes = source.masks.boxes[nuclei.positions[rows]]
-            sizes[rows] = (boxes[:, 2:] - boxes[:, :2]) * source.image.mpp
+        sizes = sizes_um(nuclei)
         for rows, encoding in self.surroundings.encode(nuclei, runtime, tiling.size):
-            yield rows, _with_sizes([encoding], sizes[rows])
+            yield rows, with_sizes([encoding], sizes[rows])
 
 
 @record("tile_reader")
@@ -91,7 +88,7 @@ class TileReader:
                 part = slice(start, start + ROWS_AT_A_TIME)
                 boxes = tile.masks.boxes[part]
                 values = self._means(cells, strides, boxes - np.tile(region[:2], 2) - self.shrink / 2)
-                yield tile.rows[part], _with_sizes(values, boxes[:, 2:] - boxes[:, :2])
+                yield tile.rows[part], with_sizes(values, boxes[:, 2:] - boxes[:, :2])
 
     def _means(self, cells: list[np.ndarray], strides: list[int], boxes: np.ndarray) -> list[np.ndarray]:
         centres = (boxes[:, :2] + boxes[:, 2:]) / 2
@@ -123,10 +120,19 @@ class SampleReader:
                 output = runtime.infer(network, laid_out(images))[-1]
             else:
                 output = runtime.infer(network, normalised(images, self.mean, self.std))
-            yield rows, _with_sizes([_pooled(output)], views["sizes"].numpy())
+            yield rows, with_sizes([_pooled(output)], views["sizes"].numpy())
 
 
-def _with_sizes(values: list[np.ndarray], sizes: np.ndarray) -> np.ndarray:
+def sizes_um(nuclei: NucleiArray) -> np.ndarray:
+    """The height and width of each row's box."""
+    sizes = np.empty((len(nuclei), 2), np.float32)
+    for source, rows in nuclei.by_source():
+        boxes = source.masks.boxes[nuclei.positions[rows]]
+        sizes[rows] = (boxes[:, 2:] - boxes[:, :2]) * source.image.mpp
+    return sizes
+
+
+def with_sizes(values: list[np.ndarray], sizes: np.ndarray) -> np.ndarray:
     return np.hstack([*values, np.log(sizes)], dtype=np.float32)
 
 

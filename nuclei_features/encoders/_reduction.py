@@ -24,8 +24,8 @@ class Reduction:
     mean, scale : arrays of shape (n_values + 2,)
     components : array of shape (n_components, n_values), or None
         The principal axes to project the values on.
-    length_floor : float
-        Values that are shorter than this are not stretched to unit length.
+    length_floor : float or None
+        Values that are shorter than this are not stretched to unit length; with None, no values are scaled.
     size_weight : float or None
         The factor on each size; None leaves them out.
     """
@@ -33,7 +33,7 @@ class Reduction:
     mean: Annotated[np.ndarray, "mean"]
     scale: Annotated[np.ndarray, "scale"]
     components: Annotated[np.ndarray | None, "components"]
-    length_floor: Annotated[float, "length_floor"]
+    length_floor: Annotated[float | None, "length_floor"]
     size_weight: Annotated[float | None, "size_weight"]
 
     @classmethod
@@ -53,6 +53,11 @@ class Reduction:
         scale = np.r_[np.ones(n_values), [SIDE_SPREAD] * 2].astype(np.float32)
         return cls(mean, scale, None, 0.1, TISSUE_SIZE_WEIGHT if with_size else None)
 
+    @classmethod
+    def unchanged(cls, n_values: int, with_size: bool) -> Self:
+        mean = np.zeros(n_values + 2, np.float32)
+        return cls(mean, mean + 1, None, None, 1.0 if with_size else None)
+
     def shortened(self, raw: np.ndarray, n_components: int) -> Self:
         """With only the leading axes of these rows."""
         values = ((raw - self.mean) / self.scale)[:, :-2]
@@ -67,5 +72,6 @@ class Reduction:
         values, sizes = np.hsplit((raw - self.mean) / self.scale, [len(self.mean) - 2])
         if self.components is not None:
             values = values @ self.components.T
-        values = unit_length(values, self.length_floor)
+        if self.length_floor is not None:
+            values = unit_length(values, self.length_floor)
         return values if self.size_weight is None else np.hstack([values, sizes * np.float32(self.size_weight)])

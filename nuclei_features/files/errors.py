@@ -9,6 +9,10 @@ class FileError(ValueError):
     """A file cannot be read; the message names it and the cause."""
 
 
+class Unavailable(OSError):
+    """A file cannot be downloaded; the message names it and the cure."""
+
+
 class TooLarge(ValueError):
     """A part of a file is too long to decode whole."""
 
@@ -22,7 +26,7 @@ def reading(path: Path | str) -> Iterator[None]:
     """Name `path` in whatever goes wrong inside. Decoders raise nearly any type on a corrupt file."""
     try:
         yield
-    except (FileError, FileNotFoundError, ImportError):
+    except (FileError, FileNotFoundError, ImportError, Unavailable):
         raise
     except Exception as error:
         cause = " ".join(str(error).split())

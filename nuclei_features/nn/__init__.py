@@ -7,6 +7,8 @@ from ._calibration import Calibration as Calibration
 from ._calibration import calibrated as calibrated
 from ._detection_loss import DetectionLoss
 from ._detector import GatedConcatenation, PointDetector
+from ._foundation import Foundation as Foundation
+from ._foundation import is_foundation as is_foundation
 from ._moco import MoCoLoss
 from ._nuclei import NucleiNetwork
 from ._resnet import MEAN as MEAN

@@ -5,6 +5,7 @@ from ._encode import READY_ENCODERS, encode_slides
 from ._mitoses import detect_mitoses
 from ._segment import segment_slides
 from ._slides import Slide, check_apart, list_slides
+from ._tables import four_nuclei
 from ._workspace import scratch_folder
 
 __all__ = [
@@ -15,6 +16,7 @@ __all__ = [
     "classify_slides",
     "detect_mitoses",
     "encode_slides",
+    "four_nuclei",
     "list_slides",
     "scratch_folder",
     "segment_slides",
