@@ -3,6 +3,8 @@ from . import mitosis as mitosis
 from . import nn as nn
 from . import plot as plot
 from ._saving import load as load
+from .cohort import describe_images as describe_images
+from .cohort import summarize as summarize
 from .encoders import BTEncoder as BTEncoder
 from .encoders import CellTypeEncoder as CellTypeEncoder
 from .encoders import JoinedEncoder as JoinedEncoder

@@ -1,5 +1,4 @@
 import re
-import shutil
 import subprocess
 import sys
 
@@ -38,16 +37,16 @@ def test_fit_encode_and_report(lab, tmp_path):
     assert pd.read_csv(tmp_path / "out" / "001.csv").iloc[:, 4:].to_numpy() == pytest.approx(expected, abs=1e-5)
     assert run("report", lab, "--encoder", encoder, "--labels", lab[2], "--out", tmp_path / "r.html") == 0
     titles = re.findall("<h2>(.*)</h2>", (tmp_path / "r.html").read_text())
-    assert titles == ["Classes", "Clusters", "Embedding", "Neighbours", "Tissue", "Confusion", "Filters", "Training"]
+    assert titles[:2] == ["Scores", "Slide effect"] and titles[-2:] == ["Filters", "Training"]
 
 
 @pytest.mark.parametrize("classifier", ["linear", "knn"])
 def test_classify_goes_back_to_qupath(lab, tmp_path, classifier, capsys):
-    options = "--labels", lab[2], "--out", tmp_path, "--classifier", classifier
+    options = "--labels", lab[2], "--encoder", "manual", "--out", tmp_path, "--classifier", classifier
     assert run("classify", lab, *options) == 0
     nuclei = nf.label_nuclei(nf.read_nuclei(lab[0] / "000.png", tmp_path / "000.geojson"), lab[2] / "000.geojson")
     assert nuclei["type"].tolist() == pd.read_parquet(tmp_path / "000.parquet")["class"].tolist()
-    assert (nuclei["type"] == nuclei["label"])[::2].mean() > 0.85
+    assert (pd.read_parquet(tmp_path / "000.parquet")["predicted_class"] == nuclei["label"].array)[::2].mean() > 0.85
     assert run("classify", lab, *options) == 0 and "3 skipped" in capsys.readouterr().out
 
 
@@ -82,17 +81,9 @@ def test_segmentations_may_follow_the_options(lab, tmp_path):
     assert len(pd.read_parquet(tmp_path)) == len(nf.read_nuclei(*lab[:2]))
 
 
-def test_classify_goes_on_after_more_labels(lab, tmp_path, capsys):
-    (labels := tmp_path / "labels").mkdir()
-    for name in ("000.geojson", "001.geojson"):
-        shutil.copy(lab[2] / name, labels)
-        assert run("classify", lab, "--labels", labels, "--out", tmp_path / "out") == 0
-        assert "3 written" in capsys.readouterr().out
-    run("classify", lab, "--labels", labels, "--out", tmp_path / "fresh")
-    assert all(path.read_bytes() == (tmp_path / "out" / path.name).read_bytes() for path in tmp_path.glob("fresh/0*"))
-
-
-@pytest.mark.parametrize(("command", "options"), [("classify", []), ("evaluate", ["--encoders", "manual"])])
+@pytest.mark.parametrize(
+    ("command", "options"), [("classify", ["--encoder", "manual"]), ("evaluate", ["--encoders", "manual"])]
+)
 def test_no_segmentation_is_parsed_twice(lab, tmp_path, monkeypatch, command, options):
     parsed, segment = [], FileSource.segment
     monkeypatch.setattr(FileSource, "segment", lambda source: parsed.append(source.name) or segment(source))

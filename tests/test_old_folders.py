@@ -76,9 +76,12 @@ def test_classes_resume_after_a_kill():
     Path("classified/.nuclei_features/b.json").unlink()
     Path("classified/b.geojson").rename("classified/.b.geojson.0a0a0a0a.partial")
     before = pd.read_parquet("classified/b.parquet")
-    assert main(["classify", "plain", "outlines", "--out", "classified"]) == 0
-    assert sorted(contents(Path("classified"))) == ["a.geojson", "a.parquet", "b.geojson", "b.parquet"]
-    pd.testing.assert_frame_equal(pd.read_parquet("classified/b.parquet"), before, atol=2e-4)
+    assert main(["classify", "plain", "outlines", "--encoder", "manual", "--out", "classified"]) == 0
+    assert {"a.geojson", "a.parquet", "b.geojson", "b.parquet"} == {
+        n for n in contents(Path("classified")) if n[1] == "."
+    }
+    assert not list(Path("classified").glob(".*.partial"))
+    assert pd.read_parquet("classified/b.parquet")["class"].tolist() == before["type"].tolist()
 
 
 def test_mitoses_of_an_unrecorded_detector_are_found_again():

@@ -3,19 +3,19 @@
 from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 
 import nuclei_features as nf
 
-from .._extras import require
 from ..files.atomic import atomic_write
 from ..files.outputs import check_folder
 from ..runs import scratch_folder
 from ..selection import sqlite_path
-from ._encoders import new_encoder, saved_encoder
+from ._encoders import new_encoder
 from ._inputs import MAX_UNLABELLED, Sampler, files_of, slides_of
 from ._outputs import check_output, in_new_folder
-from ._trials import check_trials_free, forget_trials, read_trials, trials_path, write_trials
+from ._trials import check_trials_free, forget_trials, trials_path, write_trials
+
+SEARCHED = ("pretrained", "manual", "bt", "supervised")
 
 
 def fit(args: Namespace) -> int:
@@ -44,8 +44,9 @@ def search(args: Namespace) -> int:
         check_output(args, storage, files_of(slides), "--storage")
         if storage.resolve() in (args.out.resolve(), trials_path(args.out).resolve()):
             raise ValueError(f"--storage is {storage}, which the result would replace; choose another --out")
+    names = args.encoders or (args.max_time and SEARCHED)  # the search's own choice takes no settings
     found = nf.EncoderSearch(
-        {name: new_encoder(name, args) for name in args.encoders},
+        {name: new_encoder(name, args) for name in names} if names else None,
         n_trials=args.trials,
         timeout=args.timeout,
         storage=args.storage,
@@ -87,19 +88,6 @@ def evaluate(args: Namespace) -> int:
         with atomic_write(in_new_folder(args.out)) as temporary:
             table.to_csv(temporary)
     return int(sampler.failures > 0 or (table["runs"] < args.repeats).any())
-
-
-def report(args: Namespace) -> int:
-    require("matplotlib", "plot")
-    saved, slides = saved_encoder(args), slides_of(args, args.images, args.segmentations)
-    file = Path(args.encoder).expanduser()
-    check_output(args, args.out, [*files_of(slides), trials_path(file)])
-    with _sampler(args) as sampler:
-        nuclei = sampler.read(slides, needs_labels=False, unlabelled=20_000)
-        encoder = new_encoder(args.encoder, args).fit(nuclei) if saved is None else saved
-        nf.plot.write_report(nuclei, encoder, args.out, search=None if saved is None else read_trials(file))
-    print(f"Wrote {args.out}")
-    return int(sampler.failures > 0)
 
 
 @contextmanager

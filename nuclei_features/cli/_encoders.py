@@ -6,7 +6,7 @@ from typing import Any
 
 import nuclei_features as nf
 
-from ..runs import READY_ENCODERS, four_nuclei
+from ..runs import READY_ENCODERS, four_nuclei, run_here
 from ..selection import set_everywhere
 from ._parser import ENCODERS
 
@@ -27,8 +27,7 @@ def saved_encoder(args: Namespace) -> Any:
     encoder = nf.load(path, trust_remote_code=args.trust_remote_code)
     if not hasattr(encoder, "transform"):
         raise TypeError(f"{args.encoder} holds a {type(encoder).__name__}, not an encoder")
-    _run_here(encoder, not args.quiet)
-    return encoder
+    return run_here(encoder, verbose=not args.quiet)
 
 
 def _foundation_encoder(model: str, trust_remote_code: bool, verbose: bool) -> Any:
@@ -47,11 +46,3 @@ def _foundation_encoder(model: str, trust_remote_code: bool, verbose: bool) -> A
         verbose=verbose,
     )
     return encoder.fit(four_nuclei(encoder.model_mpp))
-
-
-def _run_here(encoder: Any, verbose: bool) -> None:
-    """It may have been fitted on another machine, and so may its fitted parts."""
-    set_everywhere(set_everywhere(encoder, "device", "auto"), "verbose", verbose)
-    for name in ("encoder_", "other_"):
-        if hasattr(encoder, name):
-            _run_here(getattr(encoder, name), verbose)

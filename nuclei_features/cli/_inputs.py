@@ -13,8 +13,8 @@ from .._progress import counting
 from ..files.errors import SlideFailed
 from ..files.fingerprint import parts_of
 from ..files.pairing import annotation_files
-from ..runs import Slide, list_slides
-from ..table import as_nuclei, concat_tables, labels_from
+from ..runs import Slide, list_slides, no_labels
+from ..table import as_nuclei, concat_tables
 from ..views.tiles import sample_rows
 
 MAX_LABELLED = 200_000
@@ -41,18 +41,13 @@ class Sampler:
 
     def __init__(self, scratch: Path, command: str, *, verbose: bool) -> None:
         self._scratch, self._command, self._verbose = scratch, command, verbose
-        self._kept: dict[Slide, Slide] = {}
         self.failures = 0
-
-    def as_read(self, slides: list[Slide]) -> list[Slide]:
-        """The same slides, of which those that were read now give their nuclei from `scratch`."""
-        return [self._kept.get(slide, slide) for slide in slides]
 
     def read(self, slides: list[Slide], *, needs_labels: bool, unlabelled: int = MAX_UNLABELLED) -> pd.DataFrame:
         """A table with a `label` column. A slide that cannot be read is reported, and left out."""
         labelled = [slide for slide in slides if slide.labels]
         if needs_labels and not labelled and all(slide.segmentation is None for slide in slides):
-            raise self._no_labels()
+            raise no_labels(self._command)
         if labelled and not unlabelled:
             slides = labelled
         quotas = max(MAX_LABELLED // len(labelled or slides), MIN_LABELLED_A_SLIDE), math.ceil(unlabelled / len(slides))
@@ -75,19 +70,12 @@ class Sampler:
         self.failures += len(errors)
         nuclei = concat_tables(tables)
         if needs_labels and nuclei["label"].nunique() < 2:
-            raise self._no_labels()
+            raise no_labels(self._command)
         return nuclei
 
     def _labelled(self, slide: Slide, *, by_type: bool) -> pd.DataFrame:
-        self._kept[slide] = replace(slide, scratch=self._scratch)
-        table, notes = self._kept[slide].read()
-        for note in notes:
+        table, notes = replace(slide, scratch=self._scratch).read()
+        labels, label_notes = slide.read_labels(table, by_type=by_type)
+        for note in notes + label_notes:
             warnings.warn(note, stacklevel=1)
-        labels = table.get("type") if by_type else None
-        if slide.labels and len(table):
-            nuclei = as_nuclei(table)
-            labels = labels_from(list(slide.labels), nuclei.sources[0])[nuclei.positions]
         return table.assign(label=labels)
-
-    def _no_labels(self) -> ValueError:
-        return ValueError(f"{self._command} needs labels of two classes or more; pass QuPath annotations with --labels")

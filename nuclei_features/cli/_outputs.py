@@ -8,7 +8,7 @@ from ..files.formats import IMAGE_SUFFIXES, SEGMENTATION_SUFFIXES
 from ..files.outputs import check_file
 
 # Every option that can name something to read.
-INPUTS = ("images", "segmentations", "annotations", "labels", "encoder", "test")
+INPUTS = ("images", "segmentations", "annotations", "labels", "encoder", "model", "test")
 
 
 def check_output(args: Namespace, path: Path, inputs: Iterable[Path] = (), name: str = "--out") -> None:

@@ -2,7 +2,7 @@
 
 import argparse
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -10,11 +10,13 @@ from .. import __version__
 
 ENCODERS = {
     "manual": "ManualEncoder",
+    "morphology": "MorphologyEncoder",
     "pretrained": "PretrainedEncoder",
     "bt": "BTEncoder",
     "moco": "MoCoEncoder",
     "supervised": "SupervisedEncoder",
 }
+MODULES = {"encode": "._folders", "classify": "._phenotypes", "cluster": "._phenotypes", "report": "._report"}
 
 
 class _Parser(argparse.ArgumentParser):
@@ -24,6 +26,15 @@ class _Parser(argparse.ArgumentParser):
 
 def _path(text: str) -> Path:
     return Path(text).expanduser()  # a shell leaves the ~ of --out=~/a alone
+
+
+def _whole(least: int) -> Callable[[str], int]:
+    def number(text: str) -> int:
+        if int(text) < least:
+            raise argparse.ArgumentTypeError(f"{text} is less than {least}")
+        return int(text)
+
+    return number
 
 
 def _setting(text: str) -> tuple[str, Any]:
@@ -57,7 +68,7 @@ def make_parser() -> argparse.ArgumentParser:
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
     def command(name: str, summary: str, out: str, *groups: Any) -> Any:
-        sub = _command(commands, name, summary, "._folders" if _many_slides in groups else "._commands")
+        sub = _command(commands, name, summary, MODULES.get(name, "._commands"))
         sub.add_argument(
             "segmentations",
             type=_path,
@@ -92,16 +103,24 @@ def make_parser() -> argparse.ArgumentParser:
     _settings(fit, "sdcl=true")
 
     summary = "learn classes from some labels, and give one to every nucleus"
-    classify = command(
-        "classify", summary, "a folder for <stem>.geojson and <stem>.parquet", _fitted, _labels, _tables, _many_slides
-    )
-    classify.add_argument("--classifier", choices=("linear", "knn"), default="linear", help="default: linear")
+    out = "a folder for each slide's classes, the summary and the model"
+    classify = command("classify", summary, out, _labels, _phenotypes, _tables, _many_slides)
+    _fitted(classify, None, "default: the tissue network with neighbours and colour")
+    classify.add_argument("--classifier", choices=("linear", "knn"), help="default: linear")
+
+    cluster = command("cluster", "find phenotypes that all slides share", out, _phenotypes, _tables, _many_slides)
+    _fitted(cluster, None, "default: pretrained")
+    cluster.add_argument("--clusters", type=_whole(2), metavar="N", help="default: 8")
+    cluster.set_defaults(labels=None)
 
     search = command(
-        "search", "choose an encoder and its settings, and save it", "the encoder's file", _labels, _several, _training
+        "search", "choose an encoder and its settings, and save it", "the encoder's file", _labels, _training
     )
-    search.add_argument("--trials", type=int, default=20, help="default: 20")
-    search.add_argument("--timeout", type=float, metavar="SECONDS", help="for the whole search")
+    _several(search, None)
+    search.add_argument("--trials", type=int, help="default: 60, or as many as --timeout allows")
+    search.add_argument(
+        "--timeout", type=float, metavar="SECONDS", help="for the whole search (default: 600, unless --trials is given)"
+    )
     search.add_argument("--storage", help="an SQLite file or a database URL, to resume or share the search")
 
     evaluate = command(
@@ -113,7 +132,9 @@ def make_parser() -> argparse.ArgumentParser:
     evaluate.add_argument("--repeats", type=int, default=1, help="default: 1")
     evaluate.add_argument("--checkpoint", type=_path, metavar="FOLDER", help="keep finished runs here, for a rerun")
 
-    command("report", "put pictures of the nuclei and their features on one page", "an HTML file", _fitted, _labels)
+    report = command("report", "show on one page how far to believe a model", "an HTML file", _labels)
+    _fitted(report, None, "default: as for classify, or without labels as for cluster")
+    report.add_argument("--model", type=_path, metavar="FILE", help="a model that classify or cluster saved")
     _mitosis(commands.add_parser("mitosis", help="find mitotic figures", description="Find mitotic figures."))
     return parser
 
@@ -154,18 +175,27 @@ def _settings(parser: Any, example: str) -> None:
     )
 
 
-def _fitted(parser: Any) -> None:
+def _fitted(parser: Any, default: str | None = "manual", meaning: str = "default: manual") -> None:
     parser.add_argument(
         "--encoder",
-        default="manual",
-        help="'manual' (default), 'pretrained', a file from fit or search, or a foundation model (owner/name, folder)",
+        default=default,
+        help=f"'manual', 'morphology', 'pretrained', a file from fit or search, or a foundation model ({meaning})",
     )
     parser.add_argument("--trust-remote-code", action="store_true", help="let a foundation model run its own code")
 
 
-def _several(parser: Any) -> None:
+def _phenotypes(parser: Any) -> None:
+    parser.add_argument("--model", type=_path, metavar="FILE", help="apply the model that an earlier run saved")
+    parser.add_argument("--suggest", type=_whole(0), metavar="N", help="how many nuclei to label next (default: 20)")
     parser.add_argument(
-        "--encoders", "--encoder", nargs="+", choices=ENCODERS, default=["manual", "bt"], help="default: manual bt"
+        "--distance", type=float, default=30.0, metavar="UM", help="within which classes mix, in µm (default: 30)"
+    )
+
+
+def _several(parser: Any, default: Sequence[str] | None = ("manual", "bt")) -> None:
+    meaning = " ".join(default or ["pretrained manual bt supervised"])
+    parser.add_argument(
+        "--encoders", "--encoder", nargs="+", choices=ENCODERS, default=default, help=f"default: {meaning}"
     )
 
 

@@ -1,13 +1,16 @@
 """Results on their way to QuPath, scanpy and spreadsheets."""
 
 from ._anndata import to_anndata
-from ._columns import aligned
+from ._columns import aligned, class_name, grouping
 from ._geojson import classification, write_features, write_geojson
+from ._points import write_points
 from ._table import inert, write_csv, write_geoparquet, write_parts, write_table
 
 __all__ = [
     "aligned",
+    "class_name",
     "classification",
+    "grouping",
     "inert",
     "to_anndata",
     "write_csv",
@@ -15,5 +18,6 @@ __all__ = [
     "write_geojson",
     "write_geoparquet",
     "write_parts",
+    "write_points",
     "write_table",
 ]

@@ -42,3 +42,21 @@ def keyed(nuclei: pd.DataFrame, features_mpp: float | None = None) -> pd.DataFra
     if features_mpp is not None:
         columns["features_mpp"] = np.full(len(array), check_mpp(features_mpp))
     return pd.DataFrame(columns)
+
+
+def grouping(nuclei: pd.DataFrame, by: Any, name: str) -> tuple[np.ndarray, list[Any]]:
+    """Each row's class as a number, -1 where it is missing, and the classes. `by` may also be "image"."""
+    if isinstance(by, str) and by == "image" and by not in nuclei.columns:
+        by = as_nuclei(nuclei).image_names()
+    elif isinstance(by, str) and by not in nuclei.columns and by in nuclei.index.names:
+        by = nuclei.index.get_level_values(by).array
+    column = aligned(nuclei, by, name).iloc[:, 0]
+    codes, classes = (
+        (column.cat.codes, column.cat.categories) if column.dtype == "category" else column.factorize(sort=True)
+    )
+    return np.asarray(codes, np.int64), list(classes)
+
+
+def class_name(label: Any) -> str:
+    """A whole number is named alike whether or not missing values have made it a float."""
+    return str(int(label) if isinstance(label, float) and label.is_integer() else label)

@@ -17,7 +17,7 @@ from ..files.formats import JSON_SUFFIXES
 from ..files.frame import check_origin, offset
 from ..masks import Masks, trace
 from ..table import as_nuclei
-from ._columns import aligned
+from ._columns import aligned, class_name
 from ._inputs import spare_inputs
 
 
@@ -116,7 +116,7 @@ def _features(
 
 
 def classification(label: Any) -> dict[str, Any]:
-    """The colour comes from the name, so that a class looks the same on every slide."""
-    name = str(int(label) if isinstance(label, float) and label.is_integer() else label)
-    hue = zlib.crc32(name.encode()) * 0.618034 % 1
+    """The colour comes from the name, so that a class looks the same on every slide. Numbers in turn differ well."""
+    name = class_name(label)
+    hue = (int(name) if name.isdecimal() and len(name) < 9 else zlib.crc32(name.encode())) * 0.618034 % 1
     return {"name": name, "color": [round(255 * part) for part in colorsys.hsv_to_rgb(hue, 0.85, 0.9)]}

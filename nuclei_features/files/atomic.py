@@ -8,14 +8,18 @@ from pathlib import Path
 
 
 @contextmanager
-def atomic_write(path: str | Path) -> Iterator[Path]:
-    """Give a temporary path beside `path`, and move it into place if the block succeeds."""
+def atomic_write(path: str | Path, *, durable: bool = True) -> Iterator[Path]:
+    """Give a temporary path beside `path`, and move it into place if the block succeeds.
+
+    Unless `durable`, a power cut may leave the file damaged: that is for files that are checked when they are read.
+    """
     path = Path(path)
     temporary = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.partial")
     try:
         yield temporary
-        with temporary.open("rb+") as file:
-            os.fsync(file.fileno())
+        if durable:
+            with temporary.open("rb+") as file:
+                os.fsync(file.fileno())
         temporary.replace(path)
     except OSError as error:
         if error.filename not in (None, str(temporary)):

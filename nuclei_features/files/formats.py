@@ -51,3 +51,6 @@ def unknown_format(path: Path, what: str, suffixes: Sequence[str]) -> ValueError
     if suffix in unread:
         return ValueError(f"it is {unread[suffix]}, a format that is not supported; export it as {cure}")
     return ValueError(f"'{suffix}' is not a known kind of {what}; those are {', '.join(suffixes)}")
+
+
+RECORDS = ".nuclei_features"  # the folder within an output folder that holds our records

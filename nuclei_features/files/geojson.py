@@ -10,7 +10,7 @@ import numpy as np
 from . import json_stream
 from .errors import TooLarge
 from .json_stream import JsonStream, json_streams
-from .properties import CLASS_FIELDS, ID_FIELDS, Role, class_and_role, find_field, role_of
+from .properties import CLASS_FIELDS, ID_FIELDS, Role, class_and_role, find_field, is_our_prediction, role_of
 
 OTHER_FORMATS = {"annotations": "COCO", "images": "COCO", "shapes": "LabelMe"}
 PLANES_A_TIME = 2**20
@@ -23,6 +23,7 @@ class Feature(NamedTuple):
     label: Any
     role: Role
     plane: int
+    is_prediction: bool
 
 
 def read_features(path: Path) -> Iterator[Feature]:
@@ -112,7 +113,8 @@ def _unpack(feature: Any, is_in_a_cell: bool = False) -> Iterator[Feature]:
     label, role = class_and_role(stated, Role.SPOT if is_in_a_cell else role)
     geometry = nucleus or feature.get("geometry", feature) or {}
     plane = geometry.get("plane")
-    yield Feature(geometry, own_id, label, role, plane.get("t", 0) * PLANES_A_TIME + plane.get("z", 0) if plane else 0)
+    plane = plane.get("t", 0) * PLANES_A_TIME + plane.get("z", 0) if plane else 0
+    yield Feature(geometry, own_id, label, role, plane, is_our_prediction(label, properties.get("measurements")))
     for child in properties.get("childObjects") or ():
         yield from _unpack(child, is_in_a_cell or bool(nucleus))
 

@@ -32,7 +32,7 @@ def _outlines(features: Iterator[Feature]) -> Iterator[Outline]:
 
 
 def _nuclei(feature: Feature, is_a_class: bool) -> list[Outline]:
-    geometry, own_id, label, role, plane = feature
+    geometry, own_id, label, role, plane, _ = feature
     polygons = polygons_of(geometry)
     if len(polygons) == 1 and not is_a_class:
         return [Outline(list(map(flatten, polygons[0])), own_id, label, role, plane)]

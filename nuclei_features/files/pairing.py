@@ -11,6 +11,7 @@ from .errors import reading
 from .formats import (
     ANNOTATION_SUFFIXES,
     IMAGE_SUFFIXES,
+    RECORDS,
     SEGMENTATION_SUFFIXES,
     TABLE_SUFFIXES,
     UNREAD_IMAGES,
@@ -155,7 +156,7 @@ def _not_read(
 
 
 def _holds_inputs(folder: Path, suffixes: Container[str]) -> bool:
-    if (folder / ".nuclei_features").exists():  # our own output
+    if (folder / RECORDS).exists() or (folder.parent / RECORDS).exists():  # our own output
         return False
     files = (name for _, _, names in os.walk(folder) for name in names if name[0] != ".")
     return any(Path(name).suffix.lower() in suffixes for name in files)
@@ -184,6 +185,8 @@ def _images_among(pictures: list[Path], could_be_labels: set[Path]) -> list[Path
 
 
 def _only_segmentation(paths: list[Path]) -> Path:
+    if len(paths) > 1 and (paths[0].parent / RECORDS).exists():  # our tables lie beside our outlines
+        paths = [path for path in paths if path.suffix == ".geojson"] or paths
     if len(paths) > 1:
         paths = [path for path in paths if not holds_points(path)] or paths
     return _only([path for path in paths if not path.name.endswith(SECOND_CHOICES)] or paths, "segmentations")

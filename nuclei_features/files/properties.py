@@ -10,6 +10,8 @@ from typing import Any
 CLASS_FIELDS = ("classification", "type", "class", "class_name", "cell_type")
 ID_FIELDS = ("id", "object_id", "cell_id", "nucleus_id", "uid", "uuid")
 KIND_FIELDS = ("objecttype", "object_type")
+# The measurements that `classify` gives a detection.
+IS_LABELLED, PROBABILITY = "labelled", "probability_"
 
 
 class Role(IntEnum):
@@ -79,3 +81,11 @@ def class_and_role(value: Any, role: Role) -> tuple[Any, Role]:
 
 def role_of(kind: Any) -> Role:
     return ROLES.get(kind.lower(), Role.UNSTATED) if isinstance(kind, str) else Role.UNSTATED
+
+
+def is_our_prediction(label: Any, measurements: Any) -> bool:
+    """Whether an object still has the class that `classify` predicted for it, which is its likeliest."""
+    if not isinstance(measurements, dict) or measurements.get(IS_LABELLED) != 0:
+        return False
+    shares = {name: share for name, share in measurements.items() if name.startswith(PROBABILITY)}
+    return shares.get(f"{PROBABILITY}{label}", -1) == max(shares.values(), default=0)

@@ -32,14 +32,23 @@ class Phenotyper(SaveMixin, BaseEstimator):
     rule_: Rule
     classes_: np.ndarray
 
-    def _fitted_encoder(self, X: Any, y: Any = None) -> Any:
+    def new_encoder(self) -> Any:
+        """The encoder as `fit` takes it. A fitted one is copied, so that a new fit of the original changes nothing."""
         if self.encoder is None:
-            return getattr(encoders, self._default_encoder)(verbose=self.verbose).fit(X)
+            return getattr(encoders, self._default_encoder)(verbose=self.verbose)
         if not hasattr(self.encoder, "transform") or isinstance(self.encoder, type):
             raise TypeError(f"encoder is {self.encoder!r}; pass a transformer of nuclei, such as PretrainedEncoder()")
-        if is_fitted(self.encoder):  # a copy, so that fitting the original again does not change this model
+        if is_fitted(self.encoder):
             return copy.deepcopy(self.encoder.estimator if isinstance(self.encoder, FrozenEstimator) else self.encoder)
-        return clone(self.encoder).fit(X, y)
+        return clone(self.encoder)
+
+    def _fitted_encoder(self, X: Any, y: Any = None) -> Any:
+        encoder = self.new_encoder()
+        return encoder if is_fitted(encoder) else encoder.fit(X, y)
+
+    def from_features(self, features: Any) -> pd.DataFrame:
+        """For features that `encoder_` gave, a table of any `probability_<class>`, and then the `class`."""
+        return pd.DataFrame({"class": self.classes_[self.rule_.predict(np.asarray(features, np.float32))]})
 
     def predict(self, X: Any) -> np.ndarray:
         """The class of each nucleus."""

@@ -13,6 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._fitting import undone_on_failure
 from .._labels import encode_labels
+from ..files.properties import PROBABILITY
 from ..table import as_nuclei, match_rows
 from ._base import Phenotyper, candidate_rows, encoded, is_fitted, learns_from_labels, take
 from ._rules import BorrowedRule, Learner, LinearRule
@@ -93,7 +94,7 @@ class NucleiClassifier(ClassifierMixin, Phenotyper):
             self.validation_ = validate(predict, nuclei[labelled], codes[labelled], classes, groups)
             self.labelled_keys_ = np.unique(row_keys(nuclei[codes >= 0]))
         if self.verbose:
-            print(self.describe())
+            print(self.describe(), flush=True)
         for caveat in self.caveats_:
             warnings.warn(caveat, stacklevel=2)
         return self
@@ -112,6 +113,15 @@ class NucleiClassifier(ClassifierMixin, Phenotyper):
         """Of shape (n_nuclei, n_classes), in the order of `classes_`."""
         check_is_fitted(self)
         return self.rule_.predict_proba(encoded(self.encoder_, X))
+
+    def from_features(self, features: Any) -> pd.DataFrame:
+        if not _has_probabilities(self):
+            return super().from_features(features)
+        features = np.asarray(features, np.float32)
+        shares = self.rule_.predict_proba(features)
+        codes = shares.argmax(axis=1) if self.classifier is None else self.rule_.predict(features)
+        table = pd.DataFrame(shares, columns=[f"{PROBABILITY}{name}" for name in self.classes_])
+        return table.assign(**{"class": self.classes_[codes]})
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The accuracy on the rows that have a label."""

@@ -9,7 +9,7 @@ from sklearn.metrics import euclidean_distances
 
 from ._space import centres
 
-SHORTLIST = 30  # candidates for each suggestion
+SHORTLIST = 100  # candidates for each suggestion
 IMAGE_EXCESS = 2  # how many times its even share of the suggestions one image may give
 
 
@@ -18,7 +18,7 @@ def worth(scores: np.ndarray) -> np.ndarray:
     shares = softmax(scores, axis=1)
     second, first = np.sort(shares, axis=1)[:, -2:].T
     rarity = (shares / np.sqrt(shares.mean(axis=0) + 1e-6)).sum(axis=1)
-    return (1 - first + second) ** 3 * rarity**2 + 1e-9
+    return (1 - first + second) ** 1.5 * rarity + 1e-9
 
 
 def varied(points: np.ndarray, images: np.ndarray, n: int, worths: np.ndarray | None = None) -> np.ndarray:

@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 
 from ..table import match_rows
-from ._canvas import PALETTE, mosaic, new_axes, plain
+from ._canvas import mosaic, new_axes, plain, shortened
+from ._colours import PALETTE, palette
 
 
 def trained_part(encoder: Any, attribute: str) -> Any:
@@ -53,7 +54,7 @@ def search_curve(search: Any) -> Any:
     handles = axes.step(results.index, results["score"].cummax().ffill(), where="post", color="grey")
     names = ["best so far"]
     for i, (name, trials) in enumerate(results.dropna(subset="score").groupby("encoder")):
-        handles.append(axes.scatter(trials.index, trials["score"], color=PALETTE[i % len(PALETTE)], zorder=3))
+        handles.append(axes.scatter(trials.index, trials["score"], color=palette(i + 1)[i], zorder=3))
         names.append(plain(name))
     if len(stopped := results.index[results["score"].isna()]):
         handles += axes.plot(stopped, [0.03] * len(stopped), "kx", transform=axes.get_xaxis_transform())
@@ -74,14 +75,19 @@ def confusion(y_true: Any, y_pred: Any) -> Any:
     pairs = pd.DataFrame({"true": np.asarray(y_true, object), "predicted": np.asarray(y_pred, object)}).dropna()
     counts = pd.crosstab(pairs["true"], pairs["predicted"])
     classes = counts.index.union(counts.columns)
-    counts = counts.reindex(index=classes, columns=classes, fill_value=0).to_numpy()
+    return confusion_of(counts.reindex(index=classes, columns=classes, fill_value=0))
+
+
+def confusion_of(table: pd.DataFrame) -> Any:
+    """From counts with a row for each true class, and a column for each predicted one."""
+    counts, classes = table.to_numpy(), table.index
     shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
-    figure, axes = new_axes(*[2.2 + 0.6 * len(classes)] * 2)
+    figure, axes = new_axes(*[2 + 0.45 * len(classes)] * 2)
     axes.imshow(shares, cmap="Blues", vmin=0, vmax=1)
     for (row, column), count in np.ndenumerate(counts):
         colour = "white" if shares[row, column] > 0.55 else "black"
         axes.text(column, row, f"{count:,}", ha="center", va="center", color=colour)
-    axes.set_xticks(range(len(classes)), map(plain, classes), rotation=40, ha="right")
-    axes.set_yticks(range(len(classes)), map(plain, classes))
+    axes.set_xticks(range(len(classes)), map(shortened, classes), rotation=40, ha="right")
+    axes.set_yticks(range(len(classes)), map(shortened, classes))
     axes.set(xlabel="predicted", ylabel="true", title=f"accuracy {np.trace(counts) / counts.sum():.1%}")
     return figure

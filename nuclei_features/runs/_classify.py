@@ -11,6 +11,7 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import Pipeline
 
 from ..export import write_geojson, write_table
+from ..phenotypes import Phenotyper
 from ._job import Model
 from ._run import run
 from ._slides import Slide, list_slides
@@ -38,8 +39,9 @@ def classify_slides(
 ) -> pd.DataFrame:
     """As `encode_slides`, but write each nucleus's class, to `out/<stem>.geojson` for QuPath and to a table.
 
-    `model` is any fitted classifier of nuclei tables, such as a pipeline from an encoder to a classifier, or a search
-    or calibration around one. If it has `predict_proba`, the probability of each class is written too.
+    `model` is any fitted classifier of nuclei tables, such as a `NucleiClassifier`, a pipeline from an encoder to a
+    classifier, or a search or calibration around one. If it has `predict_proba`, the probability of each class is
+    written too.
 
     A new model replaces the folder's results. That needs `overwrite` only if the folder holds other slides too.
     """
@@ -48,16 +50,8 @@ def classify_slides(
     slides = list_slides(
         images, segmentations, mpp=mpp, override_mpp=override_mpp, kind=kind, origin=origin, out=out, verbose=verbose
     )
-    return classify(slides, model, out, format=format, overwrite=overwrite, scheduler=scheduler, verbose=verbose)
-
-
-def classify(
-    slides: list[Slide], model: Any, out: str | Path, *, format: str, overwrite: bool, scheduler: Any, verbose: bool
-) -> pd.DataFrame:
-    """As `classify_slides`, for slides that are already listed, and perhaps already read."""
-    return run(
-        Classify(model, table_suffix(format)), slides, out, overwrite=overwrite, scheduler=scheduler, verbose=verbose
-    )
+    job = Classify(model, table_suffix(format))
+    return run(job, slides, out, overwrite=overwrite, scheduler=scheduler, verbose=verbose)
 
 
 class Classify(TableJob):
@@ -72,8 +66,11 @@ class Classify(TableJob):
             )
         name = type(first_step(model)).__name__
         super().__init__(model, Model.of(name, [model, suffix]), [suffix, ".geojson"])
+        self.content_key = Model.of(name, model).key
 
     def _compute(self, nuclei: pd.DataFrame) -> pd.DataFrame:
+        if isinstance(self.estimator, Phenotyper):
+            return self.estimator.from_features(self.estimator.encoder_.transform(nuclei)).round(4)
         if not (isinstance(self.estimator, Pipeline) and len(self.estimator) > 1):
             return _predictions(self.estimator, nuclei)
         # Apart, so that classes and probabilities come from one encoding.

@@ -21,7 +21,7 @@ from ._slides import Slide, list_slides
 from ._tables import TableJob, first_step, four_nuclei, in_parts, table_suffix
 from ._workspace import scratch_folder
 
-READY_ENCODERS = ("manual", "pretrained")
+READY_ENCODERS = ("manual", "morphology", "pretrained")
 SLIDES_TO_ESTIMATE_FROM = 5
 
 
@@ -50,8 +50,9 @@ def encode_slides(
         As for `read_nuclei`.
     segmentations : path, optional
         As for `read_nuclei`; or points, as for `find_nuclei`. With None, `find_nuclei` finds all the nuclei.
-    encoder : fitted encoder, "manual" or "pretrained", default="manual"
+    encoder : fitted encoder, "manual", "morphology" or "pretrained", default="manual"
         "manual" gives the raw measurements, at the median pixel size of the slides that first filled `out`.
+        "morphology" gives those of `MorphologyEncoder`, in µm and optical density.
         "pretrained" is `PretrainedEncoder()`; if no size is known, it estimates one for the folder, and says so.
     out : path
         A folder, which holds the output of one encoder only. Required.
@@ -81,6 +82,8 @@ def encode_slides(
             job = Encode(encoder, suffix)
         elif encoder == "manual":
             job = Measure(median_low(sizes) if sizes else None, suffix)
+        elif encoder == "morphology":
+            job = Encode(encoders.MorphologyEncoder(standardize=False).fit(four_nuclei(0.5)), suffix)
         elif sizes:
             job = Pretrained(suffix, verbose)
         else:
@@ -108,7 +111,9 @@ class Encode(TableJob):
         return pd.DataFrame(np.asarray(features), columns=names, copy=False)
 
     def write(self, slide: Slide, table: pd.DataFrame, *paths: Path) -> None:
-        measured_at = None if slide.mpp is None else getattr(first_step(self.estimator), "mpp_", None)
+        encoder = first_step(self.estimator)
+        is_resampled = slide.mpp is not None and not isinstance(encoder, encoders.MorphologyEncoder)
+        measured_at = getattr(encoder, "mpp_", None) if is_resampled else slide.mpp
         parts = ((part, self.values(slide, part)) for part in in_parts(table))
         write_parts(parts, paths[0], features_mpp=measured_at)
 

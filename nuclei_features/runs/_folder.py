@@ -10,12 +10,15 @@ import pandas as pd
 
 from ..export import write_csv
 from ..files.fingerprint import fingerprint
+from ..files.formats import RECORDS
 from ..files.names import natural_order
+from ._companions import SUMMARY, Companions
 from ._job import Job
 from ._records import Record, read_record
-from ._workspace import RECORDS, folder_lock
+from ._workspace import folder_lock
 
-REPLACING = "replacing"
+# Files in a job's workspace, which stand until its first slide is ready.
+REPLACING, STARTING = "replacing", "starting"
 
 
 @dataclass(frozen=True)
@@ -49,6 +52,7 @@ class OutputFolder:
     def announce(self, *, replacing: bool) -> None:
         """Tell other jobs our model. If `replacing`, other models' results go when our first one is ready."""
         (self.workspace / f"{self.job.command}.json").write_text(json.dumps(self.job.model))
+        (self.workspace / STARTING).touch()
         if replacing:
             (self.workspace / REPLACING).touch()
 
@@ -71,8 +75,9 @@ class OutputFolder:
                 self._remove(name, latest)
         return None
 
-    def is_whole(self, record: Record) -> bool:
-        paths = {self.path / name: mark for name, mark in record.outputs.items()}
+    def is_whole(self, name: str, record: Record) -> bool:
+        """Whether the slide has every output that the job writes today, as it was written."""
+        paths = {self.path / output: record.outputs.get(output) for output in self.job.outputs(name)}
         return all(path.is_file() and fingerprint(path) == mark for path, mark in paths.items())
 
     def commit(self, name: str, record: Record, staged: Path) -> None:
@@ -80,6 +85,9 @@ class OutputFolder:
         with folder_lock(self.path):
             earlier = self.record(name)
             self.check_free(record.outputs, earlier.outputs if earlier else ())
+            if (flag := self.workspace / STARTING).exists():
+                Companions(self.path, self.job.command).drop_unless(self.job.content_key, [SUMMARY])
+                flag.unlink()
             if (flag := self.workspace / REPLACING).exists():
                 for other, theirs in self.records().items():
                     if theirs.model.key != record.model.key:

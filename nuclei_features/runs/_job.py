@@ -12,6 +12,8 @@ from ._slides import Slide
 
 UNKNOWN = "unknown-"
 
+Counts = dict[str, float]
+
 
 class Model(NamedTuple):
     """What made a result, apart from the slide. `mpp` is a pixel size that the folder's first run settled."""
@@ -33,7 +35,7 @@ class Model(NamedTuple):
 class Job(ABC):
     """It travels to Dask's workers, so it must pickle."""
 
-    command: ClassVar[str]  # each command has its own records in a folder
+    command: str  # each command has its own records in a folder
     maker: ClassVar[str]  # what its model is called in a message
     counts: ClassVar[tuple[str, ...]] = ("nuclei",)
     summary: ClassVar[str | None] = None  # the name of a table with each slide's `counts`
@@ -42,6 +44,7 @@ class Job(ABC):
 
     def __init__(self, model: Model, suffixes: list[str]) -> None:
         self.model, self.suffixes = model, suffixes
+        self.content_key = model.key  # of the model whatever the format, to which the folder's companions are tied
 
     def outputs(self, name: str) -> list[str]:
         return [name + suffix for suffix in self.suffixes]
@@ -50,13 +53,17 @@ class Job(ABC):
         """The job as it runs in a folder that this model has begun, or in a new one."""
         return self
 
+    def settings(self, slide: Slide) -> dict[str, Any]:
+        """With the model and the slide's files, all that its outputs depend on."""
+        return slide.settings
+
     def read(self, slide: Slide) -> tuple[pd.DataFrame, list[str]]:
         """The rows to write, and notes for the user."""
         return slide.read()
 
-    def count(self, table: pd.DataFrame) -> dict[str, float]:
+    def count(self, table: pd.DataFrame) -> Counts:
         return {"nuclei": len(table)}
 
     @abstractmethod
-    def write(self, slide: Slide, table: pd.DataFrame, *paths: Path) -> None:
-        """Write a file for each of `suffixes`."""
+    def write(self, slide: Slide, table: pd.DataFrame, *paths: Path) -> Counts | None:
+        """Write a file for each of `suffixes`. Return any further counts that the work gave, for the record."""

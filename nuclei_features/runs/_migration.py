@@ -15,6 +15,7 @@ import pandas as pd
 
 from ..export import inert
 from ..files.errors import reading
+from ..files.formats import RECORDS
 from ..images import check_mpp
 from ..table import NucleiArray, as_nuclei
 from ..views.resample import at_pixel_size
@@ -22,7 +23,6 @@ from ._job import UNKNOWN, Job, Model
 from ._records import DAMAGED, Record
 from ._slides import Slide
 from ._tables import TableJob, first_step, four_nuclei
-from ._workspace import RECORDS
 
 PROBE_MPP = 0.37
 SPREAD_ROWS = 200

@@ -88,11 +88,11 @@ def _failure(job: Job, slide: Slide, error: BaseException) -> Outcome:
 
 
 def _complete(folder: OutputFolder, slide: Slide) -> Outcome:
-    job, files = folder.job, slide.fingerprints()
+    job, files, settings = folder.job, slide.fingerprints(), folder.job.settings(slide)
     record = folder.current(slide.name, files)
     if record and record.model.key != job.model.key:
         record = None
-    if record and not record.unchecked and record.settings == slide.settings and folder.is_whole(record):
+    if record and not record.unchecked and record.settings == settings and folder.is_whole(slide.name, record):
         # Dask repeats a task whose worker died before its answer was fetched.
         return Outcome(slide.name, "written" if record.run == folder.run else "skipped", record.counts)
 
@@ -101,7 +101,7 @@ def _complete(folder: OutputFolder, slide: Slide) -> Outcome:
     begun.touch()
     try:
         table, notes = job.read(slide)
-        new = Record(job.model, {}, files, slide.settings, job.count(table), folder.run, str(slide.image))
+        new = Record(job.model, {}, files, settings, job.count(table), folder.run, str(slide.image))
         if record and record.unchecked and still_holds(job, slide, table, folder.path):
             replace(new, outputs=_marks(folder.path, job.outputs(slide.name)), run="").write(
                 folder.record_path(slide.name)
@@ -109,7 +109,8 @@ def _complete(folder: OutputFolder, slide: Slide) -> Outcome:
             return Outcome(slide.name, "skipped", new.counts)
         with tempfile.TemporaryDirectory(dir=folder.workspace) as name:
             staged = Path(name)
-            job.write(slide, table, *(staged / output for output in job.outputs(slide.name)))
+            counts = job.write(slide, table, *(staged / output for output in job.outputs(slide.name)))
+            new = replace(new, counts=new.counts | (counts or {}))
             folder.commit(slide.name, replace(new, outputs=_marks(staged, job.outputs(slide.name))), staged)
         return Outcome(slide.name, "written", new.counts, notes=tuple(notes))
     finally:

@@ -4,8 +4,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
+from .. import __version__
 from .._digest import digest
 from ..files.errors import reading
 from ..files.fingerprint import fingerprint
@@ -13,7 +15,7 @@ from ..files.frame import check_origin
 from ..files.pairing import Pair, image_files, pair_files
 from ..files.points import holds_points
 from ..images import pixel_sizes, stated_pixel_size
-from ..table import read_with_notes
+from ..table import as_nuclei, labels_from, read_with_notes
 from ._kept import keep, restore
 
 
@@ -53,15 +55,29 @@ class Slide:
         with reading(self.image):
             stated_pixel_size(self.image)
 
+    def kept_folder(self) -> Path:
+        """Its own corner of `scratch`, beside those that it had with other files or settings."""
+        assert self.scratch is not None
+        return self.scratch / digest(self.name) / digest(self.fingerprints(), self.settings, __version__)
+
     def read(self) -> tuple[pd.DataFrame, list[str]]:
         """The nuclei table, and notes on what its segmentation holds besides nuclei."""
         if self.scratch is None:
             return self._read()
-        folder = self.scratch / digest(self.name, self.fingerprints(), self.settings)
-        if (table := restore(folder)) is not None:
+        folder = self.kept_folder()
+        if (table := restore(folder, self.name, self.image, self.mpp, self.files[1:])) is not None:
             return table, []
         table, notes = self._read()
         return keep(table, folder), notes
+
+    def read_labels(self, table: pd.DataFrame, *, by_type: bool) -> tuple[np.ndarray, list[str]]:
+        """Each row's label or None, from its files of labels or else `by_type`; and notes on those files."""
+        if self.labels and len(table):
+            nuclei = as_nuclei(table)
+            labels, notes = labels_from(list(self.labels), nuclei.sources[0])
+            return labels[nuclei.positions], notes
+        has_types = by_type and "type" in table
+        return table["type"].to_numpy(object, na_value=None) if has_types else np.full(len(table), None), []
 
     def _read(self) -> tuple[pd.DataFrame, list[str]]:
         if self.finder is None and self.segmentation is not None:

@@ -8,6 +8,7 @@ import pandas as pd
 from sklearn.pipeline import Pipeline
 
 from .._extras import require
+from ..selection import set_everywhere
 from ..table import extract_nuclei
 from ._job import Job, Model
 from ._slides import Slide
@@ -70,3 +71,12 @@ def in_parts(nuclei: pd.DataFrame) -> list[pd.DataFrame]:
     if visits > 1.5 * len(np.unique(cells)):
         return [nuclei]
     return [nuclei.iloc[start : start + ROWS_IN_A_PART] for start in starts]
+
+
+def run_here(model: Any, *, verbose: bool) -> Any:
+    """Ready a loaded model, which may have been fitted on another machine."""
+    set_everywhere(set_everywhere(model, "device", "auto"), "verbose", verbose)
+    for name in ("encoder_", "other_"):
+        if hasattr(model, name):
+            run_here(getattr(model, name), verbose=verbose)
+    return model

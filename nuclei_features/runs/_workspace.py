@@ -10,7 +10,7 @@ from pathlib import Path
 
 from filelock import BaseFileLock, FileLock, Timeout
 
-RECORDS = ".nuclei_features"
+from ..files.formats import RECORDS
 
 
 def folder_lock(folder: Path) -> BaseFileLock:

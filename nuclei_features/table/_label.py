@@ -12,7 +12,7 @@ from scipy.spatial import KDTree
 from .._extras import require
 from .._jit import kernel
 from ..files.errors import reading
-from ..files.formats import TABLE_SUFFIXES
+from ..files.formats import RECORDS, TABLE_SUFFIXES
 from ..files.frame import check_origin, offset
 from ..files.geojson import points_of, polygons_of, read_features
 from ..files.names import first_few
@@ -35,7 +35,8 @@ def label_nuclei(nuclei: pd.DataFrame, annotations: str | Path, *, origin: str |
     A point labels the nucleus that it lies in, or within 4 px of; a cell or detection, the nucleus at its
     centre; a region, each nucleus whose centroid it holds. Points and cells win over regions, and a region
     over one that encloses it. Where classes conflict otherwise, the label stays missing. Warnings name the
-    conflicts, and the annotations that match no nucleus.
+    conflicts, and the annotations that match no nucleus. A detection that `classify` predicted, and that comes back
+    from QuPath with its class unchanged, is no label.
 
     Parameters
     ----------
@@ -52,12 +53,15 @@ def label_nuclei(nuclei: pd.DataFrame, annotations: str | Path, *, origin: str |
     labels = np.full(len(array), None, object)
     for source, rows in array.by_source():
         if source.name in files:
-            labels[rows] = labels_from(files[source.name], source, origin)[array.positions[rows]]
+            own, notes = labels_from(files[source.name], source, origin)
+            labels[rows] = own[array.positions[rows]]
+            for note in notes:
+                warnings.warn(note, stacklevel=2)
     return nuclei.assign(label=labels)
 
 
-def labels_from(paths: list[Path], source: Source, origin: str | None = None) -> np.ndarray:
-    """The label of each of an image's nuclei, or None."""
+def labels_from(paths: list[Path], source: Source, origin: str | None = None) -> tuple[np.ndarray, list[str]]:
+    """The label of each of an image's nuclei, or None; and notes on the annotations that gave none."""
     masks = source.masks
     clicked, drawn, unclassified = _read(paths, source.image, origin)
     points, regions = np.reshape([mark.place for mark in clicked], (-1, 2)), [mark.place for mark in drawn]
@@ -68,17 +72,17 @@ def labels_from(paths: list[Path], source: Source, origin: str | None = None) ->
     marked = pd.Series(point_codes[hits >= 0]).groupby(hits[hits >= 0]).agg(["min", "max"])
     found[marked.index.to_numpy()] = np.where(marked["min"] == marked["max"], marked["min"], CONFLICT)
 
-    missed = [*points[hits < 0], *(np.array(regions[i].bounds[:2]) for i in empty)]
+    notes, missed = [], [*points[hits < 0], *(np.array(regions[i].bounds[:2]) for i in empty)]
     for what, places in (
         ("annotations match no nucleus", missed),
         ("nuclei have conflicting classes and stay unlabelled", masks.centroids[found == CONFLICT]),
     ):
         if len(places):
             where = first_few([f"({x:.0f}, {y:.0f})" for x, y in places[:100]])
-            warnings.warn(f"{', '.join(map(str, paths))}: {len(places)} {what}, at {where}", stacklevel=3)
+            notes.append(f"{len(places)} {what}, at {where}")
     if unclassified and not len(codes):
-        warnings.warn(f"{', '.join(map(str, paths))}: none of its {unclassified} objects has a class", stacklevel=3)
-    return np.array([*classes, None, None], object)[found]
+        notes.append(f"none of its {unclassified} objects has a class")
+    return np.array([*classes, None, None], object)[found], [f"{', '.join(map(str, paths))}: {note}" for note in notes]
 
 
 class _Mark(NamedTuple):
@@ -111,8 +115,9 @@ def _table_marks(path: Path, image: Image, origin: str | None) -> Iterator[_Mark
 
 def _geojson_marks(path: Path, image: Image, origin: str | None) -> Iterator[_Mark]:
     shapely, shift = require("shapely", "outlines"), np.array(offset(image.corner, origin, "bounds"), float)
-    for geometry, _, label, role, plane in read_features(path):
-        if label is None or role == Role.SPOT:
+    is_our_output = (path.parent / RECORDS).exists()  # whose predictions are what the caller asks for
+    for geometry, _, label, role, plane, is_prediction in read_features(path):
+        if label is None or (is_prediction and not is_our_output) or role == Role.SPOT:
             yield _Mark(None, None)
         elif (area := _area(geometry)).is_empty:
             yield from (_Mark(shift + point, label, plane) for point in points_of(geometry))
@@ -156,7 +161,8 @@ def _encloses(larger: Any, smaller: Any) -> bool:
 
 def _nuclei_at(points: np.ndarray, masks: Masks) -> np.ndarray:
     """The nucleus that each point marks, or -1. Of several that hold it, the one whose centroid is nearest."""
-    candidates = KDTree(masks.centroids).query(points - 0.5, np.arange(min(CANDIDATES, len(masks))) + 1)[1]
+    tree = KDTree(masks.centroids, balanced_tree=False, compact_nodes=False)  # quick to build, for few queries
+    candidates = tree.query(points - 0.5, np.arange(min(CANDIDATES, len(masks))) + 1)[1]
     gaps = _gaps(points, candidates, masks.boxes, masks.starts, masks.runs)
     return np.where(gaps.min(axis=1) <= MAX_MISS, candidates[np.arange(len(points)), gaps.argmin(axis=1)], -1)
 
