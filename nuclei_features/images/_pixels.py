@@ -72,15 +72,22 @@ def read_mirrored(
     rows, columns = mirror(top, bottom, shape[0]), mirror(left, right, shape[1])
     y, x = int(rows.min()), int(columns.min())
     region = read(y, x, int(rows.max()) + 1, int(columns.max()) + 1)
-    if top < 0 or bottom > shape[0]:
-        region = region.take(rows - y, axis=0)
-    # Columns are slow to gather, so those inside the image are copied as one slice.
     result = np.empty((len(rows), len(columns), *region.shape[2:]), region.dtype)
-    start, stop = max(left, 0), max(min(right, shape[1]), left, 0)
-    result[:, start - left : stop - left] = region[:, start - x : stop - x]
-    beyond = np.flatnonzero(columns != np.arange(left, right))
-    result[:, beyond] = region[:, columns[beyond] - x]
+    # Gathering is slow, so the part inside the image is copied as one slice.
+    inner_rows, own_rows, beyond_rows = _inside(rows, top)
+    inner_columns, own_columns, beyond_columns = _inside(columns, left)
+    result[inner_rows, inner_columns] = region[own_rows, own_columns]
+    result[beyond_rows, inner_columns] = region[rows[beyond_rows] - y, own_columns]
+    result[:, beyond_columns] = region[:, columns[beyond_columns] - x][rows - y]
     return result
+
+
+def _inside(indices: np.ndarray, start: int) -> tuple[slice, slice, np.ndarray]:
+    """Where the indices that mirroring left alone lie in the result and in what was read; and where the others lie."""
+    has_stayed = indices == np.arange(start, start + len(indices))
+    first, count = int(has_stayed.argmax()), int(has_stayed.sum())
+    own = int(indices[first] - indices.min())
+    return slice(first, first + count), slice(own, own + count), np.flatnonzero(~has_stayed)
 
 
 def mirror(start: int, stop: int, length: int) -> np.ndarray:

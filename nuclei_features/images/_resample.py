@@ -6,6 +6,8 @@ import numpy as np
 
 from .._jit import inline_kernel, kernel
 
+STRIP_PIXELS = 2**22  # of the image
+
 
 def scaled_shape(shape: tuple[int, ...], scale: float) -> tuple[int, int]:
     return int(np.ceil(shape[0] * scale)), int(np.ceil(shape[1] * scale))
@@ -18,6 +20,15 @@ def read_resampled(
 
     The weights come from absolute coordinates, so a pixel is the same in every region that holds it.
     """
+    # In strips, so that the finer pixels are never all in memory.
+    step = max(int(STRIP_PIXELS * scale**2 / max(right - left, 1)), 1)
+    strips = [_resampled(read, scale, y, left, min(y + step, bottom), right) for y in range(top, bottom, step)]
+    return strips[0] if len(strips) == 1 else np.concatenate(strips)
+
+
+def _resampled(
+    read: Callable[..., np.ndarray], scale: float, top: int, left: int, bottom: int, right: int
+) -> np.ndarray:
     if scale == 0.5:
         return _halve(read(2 * top - 1, 2 * left - 1, 2 * bottom + 1, 2 * right + 1))
     (rows, down), (columns, across) = filter_taps(top, bottom, scale), filter_taps(left, right, scale)
