@@ -6,7 +6,8 @@ import pytest
 import torch
 from torch import nn
 
-from nuclei_features.nn import Runtime, SResNet, _runtime, laid_out, seeded
+from nuclei_features.nn import Runtime, SResNet, laid_out, seeded
+from nuclei_features.nn._layout import layout_on
 
 CPU = Runtime.on("cpu")
 
@@ -73,7 +74,7 @@ def test_inference_is_in_full_float32_and_leaves_the_users_settings():
 
 def test_nothing_is_channels_last_on_mps(views, monkeypatch):
     assert not laid_out(views).is_contiguous() and not CPU.place(nn.Conv2d(3, 4, 3)).weight.is_contiguous()
-    assert _runtime._layout(torch.device("mps")) == torch.contiguous_format
+    assert layout_on(torch.device("mps")) == torch.contiguous_format
     monkeypatch.setattr(torch.Tensor, "to", lambda tensor, device: tensor)
     assert Runtime(torch.device("mps")).put(laid_out(views)).is_contiguous()
 

@@ -70,7 +70,7 @@ class NucleiScanner:
         maps, stages = self.runtime.infer(self.network, as_bytes(pixels[None]))
         points, corner = NO_POINTS if self.points is None else self.points, np.array([left, top])
         shown = np.flatnonzero(_within(points, (top, left, bottom, right)))
-        centres, radii = find_shapes(maps[0].contiguous().cpu().numpy(), points[shown] - corner)
+        centres, radii = find_shapes(maps[0].cpu().numpy(), points[shown] - corner)
         given = np.r_[shown, np.full(len(centres) - len(shown), -1)]
 
         # A given point belongs to the tile that holds it, wherever its nucleus is centred.

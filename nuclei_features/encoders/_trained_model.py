@@ -49,7 +49,7 @@ class TrainedModel:
 
     def encode(self, nuclei: NucleiArray, tiles_of: Callable[[NucleiArray], Iterable[Tile]], device: Any) -> Chunks:
         runtime = Runtime.on(device, self.precision)
-        network = runtime.prepared(self.close_up.network)
+        network = self.close_up.prepared(runtime)
         if self.surroundings is None:
             yield from self._close_ups(tiles_of(nuclei), network, runtime)
             return
@@ -97,8 +97,10 @@ def calibrate(
     surroundings: Surroundings | None,
     close_up_weight: float,
 ) -> Calibrated:
-    """Set the scale of the output from the plain views of some rows."""
-    network, n = runtime.prepared(close_up.network), close_up.network.out_features
+    """Set the scale of the output from the plain views of some rows. The close-up takes the surroundings' precision."""
+    if surroundings is not None and surroundings.calibration is not None:
+        close_up = close_up.in_8_bits(windows, rows)
+    network, n = close_up.prepared(runtime), close_up.network.out_features
     parts = [close_up.read(views, network, runtime) for views in render_plain(windows, rows, 64)]
     raw, descriptors = np.concatenate([part.joined() for part in parts]), list(parts[0].descriptors)
     deviation, size = raw.std(axis=0), np.abs(raw[:, :n]).mean() + 1e-12

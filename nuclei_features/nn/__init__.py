@@ -9,6 +9,7 @@ from ._detection_loss import DetectionLoss
 from ._detector import GatedConcatenation, PointDetector
 from ._foundation import Foundation as Foundation
 from ._foundation import is_foundation as is_foundation
+from ._layout import laid_out as laid_out
 from ._moco import MoCoLoss
 from ._nuclei import NucleiNetwork
 from ._resnet import MEAN as MEAN
@@ -22,7 +23,6 @@ from ._runtime import Runtime as Runtime
 from ._runtime import as_batch as as_batch
 from ._runtime import as_bytes as as_bytes
 from ._runtime import fastest_precision as fastest_precision
-from ._runtime import laid_out as laid_out
 from ._runtime import on_cpu as on_cpu
 from ._sdcl import ScaleDependentConv2d, ScaleDependentConv3d
 from ._shipped import MITOSIS as MITOSIS

@@ -59,11 +59,11 @@ def _spanning(least: float, greatest: float) -> Coding:
     return Coding(step, round(-least / step))
 
 
-def calibrated(network: nn.Module, batches: Iterable[Tensor], part: str = "") -> Calibration:
+def calibrated(network: nn.Module, batches: Iterable[Tensor | dict[str, Tensor]], part: str = "") -> Calibration:
     """Measure a network, which is left as it is, on batches of images with values from 0 to 1.
 
     Its 8-bit form clips values beyond those seen here, so show it varied tissue under varied stains.
-    If the network takes more than images, `part` names the part of it to run.
+    A batch may also be a dict of the network's arguments. With `part`, only the part of that name is run.
     """
     network = fold_batch_norms(copy.deepcopy(network.get_submodule(part)).cpu())
     network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
@@ -80,7 +80,10 @@ def calibrated(network: nn.Module, batches: Iterable[Tensor], part: str = "") ->
             layer.register_forward_hook(partial(note, name))
     with torch.inference_mode(), torch.autocast("cpu", enabled=False):
         for batch in batches:
-            network(batch.cpu())
+            if isinstance(batch, dict):
+                network(**{name: x.cpu() for name, x in batch.items()})
+            else:
+                network(batch.cpu())
     if not ranges:
         raise ValueError("batches is empty, but a calibration needs images")
     return Calibration(

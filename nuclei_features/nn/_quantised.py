@@ -3,32 +3,34 @@
 import copy
 from collections.abc import Sequence
 from itertools import pairwise
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from ._bands import in_bands
-from ._blocks import Module
 from ._calibration import Calibration, Coding
 from ._int8 import Cells, Int8Convolution
+from ._layout import laid_out
 from ._nuclei import DETAIL_MEAN, DETAIL_STD, UNITS, NucleiDecoder
 from ._resnet import ResNet
+from ._sresnet import SResNet
 from ._tissue import TissueNetwork
 
 MAPS = Coding(1 / 16)  # of the decoder's last layer, whose output stays in floats
 
 
-def quantised(network: Module, calibration: Calibration) -> Module:
-    """In place, replace each `ResNet` and `NucleiDecoder` inside a network by its 8-bit form."""
+def quantised(network: nn.Module, calibration: Calibration, gives_bytes: bool = False) -> Any:
+    """The 8-bit form of a network. One that has none of its own is changed in place, to hold those of its parts."""
+    if isinstance(network, ResNet):
+        return Int8ResNet(network, calibration, gives_bytes)
+    if isinstance(network, SResNet):
+        return Int8SResNet(network, calibration)
+    if isinstance(network, NucleiDecoder):
+        return Int8Decoder(network, calibration)
     for name, part in network.named_children():
-        own = calibration.within(name)
-        if isinstance(part, ResNet):
-            setattr(network, name, Int8ResNet(part, own, gives_bytes=isinstance(network, TissueNetwork)))
-        elif isinstance(part, NucleiDecoder):
-            setattr(network, name, Int8Decoder(part, own))
-        else:
-            quantised(part, own)
+        setattr(network, name, quantised(part, calibration.within(name), isinstance(network, TissueNetwork)))
     return network
 
 
@@ -48,12 +50,16 @@ class _Builder:
         """One that takes normalised images, changed to take their bytes. It pads with the grey nearest to `mean`."""
         convolution = copy.deepcopy(self._convolution(name)).double().requires_grad_(False)
         assert convolution.bias is not None
-        source, deviations = Coding(1 / 255, round(255 * sum(mean) / 3)), torch.tensor(std, dtype=torch.float64)
+        source, deviations = Coding(1 / 255, round(255 * sum(mean) / len(mean))), torch.tensor(std, dtype=torch.float64)
         offsets = torch.tensor(mean, dtype=torch.float64) - source.step * source.zero
         convolution.weight /= deviations[:, None, None]
         convolution.bias -= convolution.weight.sum(dim=(2, 3)) @ offsets
         means = torch.tensor(self.calibration.means[name]) * deviations + offsets
         return Int8Convolution(convolution, means, source, target, addend)
+
+    def stage(self, name: str) -> nn.Sequential:
+        blocks = self.network.get_submodule(name).named_children()
+        return nn.Sequential(*(Int8Block(block, self.calibration.within(f"{name}.{own}")) for own, block in blocks))
 
     def _convolution(self, name: str) -> nn.Conv2d:
         found = self.network.get_submodule(name)
@@ -89,12 +95,8 @@ class Int8ResNet(nn.Module):
         self.channels, self.strides, self.reach = network.channels, network.strides, network.reach
         self.gives_bytes, build = gives_bytes, _Builder(network, calibration)
         self.first = build.on_pixels("conv1", network.mean, network.std, calibration.input_of("layer1.0"))
-        self.stages, self.codings = nn.ModuleList(), []
-        for stage in (f"layer{i + 1}" for i in range(len(self.channels))):
-            plain = network.get_submodule(stage).named_children()
-            blocks = [Int8Block(block, calibration.within(f"{stage}.{name}")) for name, block in plain]
-            self.stages.append(nn.Sequential(*blocks))
-            self.codings.append(blocks[-1].target)
+        stages = [build.stage(f"layer{i + 1}") for i in range(len(self.channels))]
+        self.stages, self.codings = nn.ModuleList(stages), [_coding_after(stage) for stage in stages]
 
     def forward(self, images: Tensor) -> list[Cells] | list[Tensor]:
         x, maps = in_bands(self._stem, [images], stride=4, halo=2), []
@@ -105,6 +107,25 @@ class Int8ResNet(nn.Module):
 
     def _stem(self, images: Tensor) -> Tensor:
         return _max_pooled(self.first(_as_bytes(images)))
+
+
+class Int8SResNet(nn.Module):
+    """A scale-dependent first layer stays in floats, as does all that follows the stages."""
+
+    def __init__(self, network: SResNet, calibration: Calibration) -> None:
+        super().__init__()
+        self.plain, self.out_features, build = network, network.out_features, _Builder(network, calibration)
+        self.first_coding, n = calibration.input_of("stages.0.0"), network.config["in_channels"]
+        self.first = None if network.config["sdcl"] else build.on_pixels("stem", [0.5] * n, [1] * n, self.first_coding)
+        stages = [build.stage(f"stages.{i}") for i in range(len(network.stages))]
+        self.stages, self.last_coding = nn.Sequential(*stages), _coding_after(stages[-1])
+
+    def forward(self, x: Tensor, sizes: Tensor | None = None, context: Tensor | None = None) -> Tensor:
+        if self.first is None:
+            x = _as_bytes(self.plain.first_map(x, sizes), self.first_coding.step)
+        else:
+            x = self.first(laid_out(_as_bytes(x)))
+        return self.plain.joined(self.stages(x).float().mean(dim=(2, 3)) * self.last_coding.step, sizes, context)
 
 
 class Int8Decoder(nn.Module):
@@ -136,8 +157,12 @@ class Int8Decoder(nn.Module):
         return functional.pixel_shuffle(x, 2).mul_(MAPS.step * x.new_tensor(UNITS)[:, None, None])
 
 
-def _as_bytes(images: Tensor) -> Tensor:
-    return images if images.dtype == torch.uint8 else (255 * images).round_().clamp_(0, 255).byte()
+def _coding_after(stage: Any) -> Coding:
+    return stage[-1].target
+
+
+def _as_bytes(x: Tensor, step: float = 1 / 255) -> Tensor:
+    return x if x.dtype == torch.uint8 else (x * (1 / step)).round_().clamp_(0, 255).byte()
 
 
 def _max_pooled(x: Tensor) -> Tensor:

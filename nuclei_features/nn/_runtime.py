@@ -18,6 +18,7 @@ from .._threads import map_threads
 from ._blocks import Module, fold_batch_norms
 from ._calibration import Calibration
 from ._int8 import has_int8_kernels
+from ._layout import layout_on
 from ._quantised import quantised
 
 PRECISIONS = ("float32", "bfloat16")
@@ -74,7 +75,7 @@ class Runtime:
 
     def place(self, network: Module) -> Module:
         """Move a network here, in place."""
-        return network.to(self.device, memory_format=_layout(self.device))  # type: ignore[call-overload]
+        return network.to(self.device, memory_format=layout_on(self.device))  # type: ignore[call-overload]
 
     def put(self, tensor: Tensor) -> Tensor:
         """A tensor on this device, in a layout that is safe there."""
@@ -83,7 +84,8 @@ class Runtime:
     def prepared(self, network: Module, calibration: Calibration | None = None) -> Module:
         """A faster copy of one of our networks. It is made once, and again only when the weights have changed.
 
-        With a `calibration`, each `ResNet` in it computes in 8 bits. That runs anywhere, but pays only with `has_int8`.
+        With a `calibration`, each `ResNet` or `SResNet` in it computes in 8 bits. That runs anywhere, but is
+        fast only with `has_int8`.
         """
         tensors = (*network.parameters(), *network.buffers())
         key = (
@@ -148,20 +150,10 @@ def as_bytes(pixels: np.ndarray) -> Tensor:
     return torch.from_numpy(pixels).permute(0, 3, 1, 2)
 
 
-def laid_out(images: Tensor) -> Tensor:
-    """A batch of images in the layout that convolutions on its device want."""
-    return images.contiguous(memory_format=_layout(images.device))
-
-
 def on_cpu(network: nn.Module) -> None:
     """After training, in place: ready to be stored."""
     network.zero_grad()
     network.cpu().eval().to(memory_format=torch.contiguous_format)  # type: ignore[call-overload]
-
-
-def _layout(device: torch.device) -> torch.memory_format:
-    """Channels-last is faster, but can break the backward pass on Apple's MPS."""
-    return torch.contiguous_format if device.type == "mps" else torch.channels_last
 
 
 class _FullFloat32:

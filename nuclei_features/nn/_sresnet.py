@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from ._blocks import BasicBlock, convolution_unit, stage
-from ._runtime import laid_out
+from ._layout import laid_out
 from ._sdcl import ScaleDependentConv2d
 
 
@@ -92,17 +92,24 @@ class SResNet(nn.Module):
             self.join = nn.Sequential(nn.Linear(joined, encoding), nn.BatchNorm1d(encoding), nn.ReLU())
 
     def forward(self, x: Tensor, sizes: Tensor | None = None, context: Tensor | None = None) -> Tensor:
-        is_scaled = isinstance(self.stem, ScaleDependentConv2d)
-        if sizes is None and (is_scaled or self.size_norm is not None):
+        if sizes is None and (self.config["sdcl"] or self.size_norm is not None):
             raise ValueError("sizes is None, but sdcl and inject_size need each nucleus's height and width")
         if context is None and self.context_branch is not None:
             raise ValueError("context is None, but this network has a context branch")
-        x = laid_out(self.stem(x - 0.5, sizes) if is_scaled else self.stem(laid_out(x) - 0.5))
-        parts = [self.stages(self.stem_norm(x).relu_()).mean(dim=(2, 3))]
+        return self.joined(self.stages(self.first_map(x, sizes)).mean(dim=(2, 3)), sizes, context)
+
+    def first_map(self, x: Tensor, sizes: Tensor | None) -> Tensor:
+        """What the stages take."""
+        x = self.stem(x - 0.5, sizes) if self.config["sdcl"] else self.stem(laid_out(x) - 0.5)
+        return self.stem_norm(laid_out(x)).relu_()
+
+    def joined(self, pooled: Tensor, sizes: Tensor | None, context: Tensor | None = None) -> Tensor:
+        """The encoding, from the mean of the last stage's map."""
+        parts = [pooled]
         if self.context_branch is not None and context is not None:
             parts.append(self.context_branch(laid_out(context) - 0.5).mean(dim=(2, 3)))
         if self.size_norm is not None and sizes is not None:
-            parts.append(self.size_norm(sizes.to(x.dtype).log()))
+            parts.append(self.size_norm(sizes.to(pooled.dtype).log()))
         return self.join(torch.cat(parts, dim=1))
 
 
