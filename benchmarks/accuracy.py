@@ -48,9 +48,7 @@ def with_neighbours(table, features):
     return nf.NeighborhoodEncoder(FrozenEstimator(look_up)).fit_transform(table)
 
 
-def run(encoder, split):
-    _, fit_seconds = timed(encoder.fit, split.train, split.train["type"])
-    features, seconds = timed(lambda: [encoder.transform(table) for table in split])
+def scores(split, features):
     predicted, true = predictions(KNeighborsClassifier(50), split, features), split.test["type"]
     effect = nf.slide_effect(split.test, features[1])
     return {
@@ -61,9 +59,13 @@ def run(encoder, split):
         "commonest": 100 * true.value_counts(normalize=True).max(),
         "own image": 100 * effect["own_image"],
         "by chance": 100 * effect["chance"],
-        "fit, s": fit_seconds,
-        "nuclei/s": sum(map(len, split)) / seconds,
     }
+
+
+def run(encoder, split):
+    _, fit_seconds = timed(encoder.fit, split.train, split.train["type"])
+    features, seconds = timed(lambda: [encoder.transform(table) for table in split])
+    return scores(split, features) | {"fit, s": fit_seconds, "nuclei/s": sum(map(len, split)) / seconds}
 
 
 def main():

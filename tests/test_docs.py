@@ -1,5 +1,6 @@
 """The manual's code blocks run, in order, in a folder with the files that they assume."""
 
+import importlib
 import re
 import runpy
 import shlex
@@ -27,6 +28,8 @@ def test_code_blocks(page, tmp_path, monkeypatch, resnet_file):
     make_mitosis_lab(tmp_path)
     monkeypatch.setattr("nuclei_features.mitosis._training.USUAL_STEPS", 4)
     monkeypatch.setattr("nuclei_features.nn._weights._locate", lambda model: Path(resnet_file))
+    if page.stem == "foundation":  # a folder of that name stands in for the repository
+        importlib.import_module(".test_foundation", __package__).saved(tmp_path / "owkin" / "phikon-v2")
     namespace = {}
     for language, code in re.findall(r"```(\w+)\n(.*?)```", page.read_text(), re.S):
         if language == "python":
