@@ -1,5 +1,7 @@
 """The `nuclei-features` command."""
 
+import atexit
+import gc
 import importlib
 import sys
 import warnings
@@ -13,6 +15,8 @@ from ._parser import parse
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command and return its exit status. Errors and warnings take one line each."""
     args = parse(argv)
+    if argv is None:  # the process is ours
+        _collect_garbage_seldom()
     try:
         # After parsing, so that --help does not wait for the libraries.
         commands = importlib.import_module(args.module, __name__)
@@ -28,6 +32,12 @@ def main(argv: Sequence[str] | None = None) -> int:
             raise
         _say("error", str(error) or type(error).__name__)
         return 1
+
+
+def _collect_garbage_seldom() -> None:
+    """The libraries make a million objects that last. Searching those for cycles would add a third to a short run."""
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
 
 
 def _show_warning(message: Any, *args: Any, **kwargs: Any) -> None:

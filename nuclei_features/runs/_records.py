@@ -29,7 +29,7 @@ class Record:
 
     def write(self, path: Path) -> None:
         path.parent.mkdir(parents=True, exist_ok=True)
-        with atomic_write(path) as temporary:
+        with atomic_write(path, durable=False) as temporary:  # a damaged one only has its slide done again
             temporary.write_text(json.dumps({"version": VERSION} | asdict(self)))
 
 
