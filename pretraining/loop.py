@@ -1,26 +1,32 @@
 """One round of training, which goes on from its checkpoint if it was stopped."""
 
-from collections.abc import Sequence
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import torch
+from torch import nn
 from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
 
 from nuclei_features.files.atomic import atomic_write
-
-from .batches import Pool, draw_batch
-from .objective import Lessons
 
 WARM_UP = 50
 AVERAGE_EVERY, CHECKPOINT_EVERY = 10, 250
 
 
 def train_round(
-    lessons: Lessons, pools: Sequence[Pool], weights: dict[str, float], steps: int, lr: float, checkpoint: Path
-) -> Lessons:
-    """Train with AdamW along a cosine, and return the running average of the weights."""
+    lessons: nn.Module,
+    draw_batch: Callable[[np.random.Generator], dict],
+    weights: dict[str, float],
+    steps: int,
+    lr: float,
+    checkpoint: Path,
+) -> nn.Module:
+    """Train with AdamW along a cosine, and return the running average of the weights.
+
+    `lessons` takes a batch by name, and gives the losses that `weights` names.
+    """
     lessons.to(memory_format=torch.channels_last).train()
     averaged = AveragedModel(lessons, multi_avg_fn=get_ema_multi_avg_fn(1 - 100 / max(steps, 200)), use_buffers=True)
     optimizer = torch.optim.AdamW(lessons.parameters(), lr, weight_decay=0.05, fused=True)
@@ -33,7 +39,7 @@ def train_round(
     for step in range(done + 1, steps + 1):
         optimizer.param_groups[0]["lr"] = lr * float(min(step / WARM_UP, (1 + np.cos(np.pi * step / steps)) / 2))
         # A generator for each step, so that a resumed round sees the batches that an unbroken one would.
-        found = lessons(**draw_batch(pools, np.random.default_rng([steps, step])))
+        found = lessons(**draw_batch(np.random.default_rng([steps, step])))
         sum(weight * found[name] for name, weight in weights.items()).backward()
         torch.nn.utils.clip_grad_norm_(lessons.parameters(), 5)
         optimizer.step()

@@ -97,9 +97,15 @@ def midog_crops(folder: Path) -> list[Field]:
     return [_crop(path) for path in sorted([*folder.glob("AMi-Br/*/MIDOG21_*.png"), *folder.glob("AtNorM-MD/*/*.png")])]
 
 
-def tupac_crops(folder: Path) -> tuple[list[Field], np.ndarray]:
-    """TUPAC16's crops of which the slide is known, typed "Normal" or "Atypical"; and their slides."""
-    table = pd.read_csv(folder / "amibr_train_split.csv").query("dataset == 'TUPAC16'")
+def tcga_crops(folder: Path) -> list[Field]:
+    """AtNorM-Br, which is for reporting only."""
+    return [_crop(path) for path in sorted(folder.glob("AtNorM-Br/*/*.png"))]
+
+
+def breast_crops(folder: Path, dataset: str) -> tuple[list[Field], np.ndarray]:
+    """The crops of "TUPAC16" or "MIDOG21" of which the slide is known, typed "Normal" or "Atypical"; and the slides."""
+    table = pd.read_csv(folder / "amibr_train_split.csv")
+    table = table[table["dataset"] == dataset]
     fields = [
         _crop(folder / "AMi-Br" / kind / name, np.array([kind]))
         for kind, name in zip(table["final_label"], table["dataset_uid"], strict=True)

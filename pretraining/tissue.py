@@ -4,6 +4,8 @@ python -m pretraining.tissue --consep FOLDER --brca FOLDER --tnbc FOLDER --crops
 """
 
 import argparse
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +14,7 @@ import torch
 from nuclei_features.nn import PATHOLOGY
 
 from . import sets
-from .batches import Pool, Sheet
+from .batches import Pool, Sheet, draw_batch
 from .export import export
 from .loop import train_round
 from .mosaics import mosaics
@@ -41,18 +43,19 @@ def main() -> None:
     sheets = {name: [Sheet.of(field, is_complete=name != "crops") for field in own] for name, own in fields.items()}
     teacher = Teacher([sheet for own in sheets.values() for sheet in own], args.checkpoints / "teacher")
 
-    def pools() -> list[Pool]:
-        return [Pool([teacher.taught(sheet) for sheet in sheets[name]], share) for name, share in SHARES.items()]
+    def batches() -> Callable:
+        pools = [Pool([teacher.taught(sheet) for sheet in sheets[name]], share) for name, share in SHARES.items()]
+        return partial(draw_batch, pools)
 
     torch.manual_seed(0)
-    lessons = train_round(Lessons(), pools(), FIRST_WEIGHTS, 2000, 0.002, args.checkpoints / "first.pt")
-    lessons = train_round(lessons, pools(), WEIGHTS, 7000, 0.002, args.checkpoints / "second.pt")
+    lessons = train_round(Lessons(), batches(), FIRST_WEIGHTS, 2000, 0.002, args.checkpoints / "first.pt")
+    lessons = train_round(lessons, batches(), WEIGHTS, 7000, 0.002, args.checkpoints / "second.pt")
     network, labelled = lessons.network, sheets["consep"] + sheets["brca"]
     sheets["brca"] = [
         with_own_outlines(network, s, f.types) for s, f in zip(sheets["brca"], fields["brca"], strict=True)
     ]
     sheets["crops"] = [with_own_outlines(network, sheet, None) for sheet in sheets["crops"]]
-    lessons = train_round(lessons, pools(), WEIGHTS, 2000, 0.0005, args.checkpoints / "third.pt")
+    lessons = train_round(lessons, batches(), WEIGHTS, 2000, 0.0005, args.checkpoints / "third.pt")
     export(lessons.network, labelled, args.out)
 
 

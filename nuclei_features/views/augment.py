@@ -1,6 +1,6 @@
 """Drawing the random changes that make a view."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -124,3 +124,5 @@ ANY_LAB = Augmentation(
     grey=0.1,
     refocus=0.6,
 )
+# Milder in colour, since how dark a body is says much of whether it divides.
+MITOSES = replace(ANY_LAB, zoom=0.18, stain=0.3, tint=0.08, gamma=0.25, colour=0.1, grey=0.03)

@@ -1,0 +1,1 @@
+"""The program that trains the mitosis detector's starting weights."""
