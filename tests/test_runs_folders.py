@@ -244,7 +244,7 @@ def test_commands_share_a_folder_but_no_file(lab, out):
     with pytest.raises(ValueError, match="did not write"):
         nf.classify_slides(*lab, always("a", lab), out, overwrite=True)
     nf.classify_slides(*lab, always("a", lab), out, format="csv")
-    assert statuses(*lab, "manual", out) == ["skipped"] * 3 and len(contents(out)) == 3 * 5 + 1
+    assert statuses(*lab, "manual", out) == ["skipped"] * 3 and len(contents(out)) == 3 * 6 + 1
 
 
 def test_a_users_table_of_counts_stays(lab, out):

@@ -9,7 +9,7 @@ from ._resample import apply_filter, filter_taps
 from ._rgb import as_rgb
 from ._stored import StoredFile
 from ._tiles import GRID, TILE, tiles_of
-from ._tissue import tissue_area, tissue_blocks, tissue_mask, tissue_mm2, tissue_tiles
+from ._tissue import block_side, tissue_area, tissue_blocks, tissue_mask, tissue_mm2, tissue_tiles
 
 __all__ = [
     "GRID",
@@ -23,6 +23,7 @@ __all__ = [
     "apply_filter",
     "as_images",
     "as_rgb",
+    "block_side",
     "check_mpp",
     "filter_taps",
     "one_each",

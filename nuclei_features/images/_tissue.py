@@ -50,9 +50,18 @@ def tissue_tiles(scaled: Resampled, tiles: Iterable[Region]) -> Iterator[Region]
             yield tile
 
 
+def _overview(image: Image) -> Resampled:
+    return image.at(max(OVERVIEW_MPP, image.mpp), pyramid=True)
+
+
+def block_side(image: Image) -> float:
+    """Of the blocks of `tissue_blocks`, in the image's own pixels."""
+    return CELLS / _overview(image).scale
+
+
 def tissue_blocks(image: Image) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """An image's tissue in blocks of about 16 µm, some at a time: their centres as its own x and y, and their mm²."""
-    scaled = image.at(max(OVERVIEW_MPP, image.mpp), pyramid=True)
+    scaled = _overview(image)
     size = max(GRID, GRID * round(2048 * scaled.scale * scaled.downsample / GRID))
     for top, left, bottom, right in tissue_tiles(scaled, tiles_of(scaled.shape, size)):
         firsts = CELLS * np.argwhere(tissue_mask(scaled.read(top, left, bottom, right), CELLS)) + (top, left)

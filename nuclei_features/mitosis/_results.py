@@ -9,6 +9,8 @@ import pandas as pd
 from ..export import classification, write_features
 from ..files.atomic import atomic_write
 from ..images import check_mpp
+from ._hotspot import Hotspot
+from .points import mitoses_of, threshold_of
 
 NAMES = {True: "mitotic figure", False: "non-mitotic figure"}
 
@@ -51,20 +53,34 @@ def write_qupath_points(detections: pd.DataFrame, path: str | Path, *, threshold
     write_features(Path(path), features)
 
 
+def write_qupath_hotspot(hotspot: Hotspot, path: str | Path) -> None:
+    """Write what `find_hotspot` gave as a rectangular annotation in GeoJSON, with its count and area."""
+    x, y = hotspot.corner
+    left, top, right, bottom = hotspot.left - x, hotspot.top - y, hotspot.right - x, hotspot.bottom - y
+    ring = [[left, top], [right, top], [right, bottom], [left, bottom], [left, top]]
+    properties = {
+        "objectType": "annotation",
+        "name": f"Hotspot: {hotspot.mitoses} in {hotspot.tissue_mm2:.3g} mm²",
+        "classification": classification("hotspot"),
+        "measurements": {"mitoses": hotspot.mitoses, "tissue_mm2": hotspot.tissue_mm2},
+    }
+    geometry = {"type": "Polygon", "coordinates": [ring]}
+    write_features(Path(path), [{"type": "Feature", "geometry": geometry, "properties": properties}])
+
+
 def mitoses_per_2mm2(
     detections: pd.DataFrame, *, tissue_mm2: float | None = None, threshold: float | None = None
 ) -> float:
     """The mean count in 2 mm² of one image's tissue, glass left out; NaN if it has no tissue.
 
-    This is not the count of a slide's most active region: for that, predict on the region.
+    Grading counts in a slide's most active region instead, which `find_hotspot` gives.
     """
     area = _noted(detections, "tissue_mm2", tissue_mm2)
-    count = sum(name == NAMES[True] for *_, name in _rows(detections, threshold))
-    return 2 * count / area if area > 0 else float("nan")
+    return 2 * len(mitoses_of(detections, threshold)) / area if area > 0 else float("nan")
 
 
 def _rows(detections: pd.DataFrame, threshold: float | None) -> list[tuple[float, float, float, str]]:
-    cut = detections.attrs.get("threshold", 0) if threshold is None else threshold
+    cut = threshold_of(detections, threshold)
     return [(x, y, p, NAMES[p >= cut]) for x, y, p in detections[["x", "y", "probability"]].to_numpy(float).tolist()]
 
 

@@ -24,6 +24,19 @@ def as_points(points: Any, name: str) -> np.ndarray:
     return array.reshape(-1, 2)
 
 
+def threshold_of(detections: pd.DataFrame, threshold: float | None) -> float:
+    """The one that is given, or else the one that `predict` noted."""
+    return detections.attrs.get("threshold", 0) if threshold is None else threshold
+
+
+def mitoses_of(detections: pd.DataFrame, threshold: float | None) -> np.ndarray:
+    """x, y of the rows that count. In a table without probabilities, such as a pathologist's own, all do."""
+    points = as_points(detections, "detections")
+    if "probability" not in detections:
+        return points
+    return points[detections["probability"].to_numpy(float) >= threshold_of(detections, threshold)]
+
+
 def points_for(points: Sequence[Any] | None, n_images: int, name: str) -> list[np.ndarray | None]:
     """Each image's points, or None where it has no annotation."""
     entries = [None] * n_images if points is None else one_each(points, n_images, name)

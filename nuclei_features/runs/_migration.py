@@ -90,11 +90,12 @@ class OldFolder:
             counts = pd.read_csv(self._path / str(job.summary), converters={"image": str})
         except (OSError, ValueError):
             return {}
-        if list(counts) != ["image", *job.counts]:
+        if list(counts) != ["image", "mitoses", "tissue_mm2", "mitoses_per_2mm2"]:
             return {}
         names = [path.name.removesuffix(job.suffixes[0]) for path in self._path.glob(f"*{job.suffixes[0]}")]
         model, listed = Model("of an earlier release", UNKNOWN + "0.1.0"), set(counts["image"])
-        return {name: Record(model, dict.fromkeys(job.outputs(name), "")) for name in names if inert(name) in listed}
+        outputs = {name: job.outputs(name)[:2] for name in names if inert(name) in listed}  # it wrote no hotspot
+        return {name: Record(model, dict.fromkeys(own, "")) for name, own in outputs.items()}
 
     def forget(self) -> None:
         """Once the new records are written."""

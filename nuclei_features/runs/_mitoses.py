@@ -6,10 +6,12 @@ from typing import Any
 import pandas as pd
 
 from ..files.pairing import image_files
-from ..mitosis import mitoses_per_2mm2, write_qupath_points, write_submission
+from ..mitosis import find_hotspot, mitoses_per_2mm2, write_qupath_hotspot, write_qupath_points, write_submission
 from ._job import Job, Model
 from ._run import run
 from ._slides import Slide, bare_slides
+
+HOTSPOT = ("mitoses", "tissue_mm2", "left", "top", "right", "bottom")
 
 
 def detect_mitoses(
@@ -24,7 +26,7 @@ def detect_mitoses(
     scheduler: Any = None,
     verbose: bool = True,
 ) -> pd.DataFrame:
-    """As `classify_slides`, but write each image's mitoses for MIDOG and QuPath, and one table of their counts."""
+    """As `classify_slides`, but write each image's mitoses and hotspot, and one table of their counts."""
     slides = bare_slides(image_files(images), mpp, override_mpp)
     job = Detect(detector, detector.threshold_ if threshold is None else threshold)
     return run(job, slides, out, overwrite=overwrite, scheduler=scheduler, verbose=verbose)
@@ -32,27 +34,31 @@ def detect_mitoses(
 
 class Detect(Job):
     command, maker = "mitosis", "detector or threshold"
-    counts, summary = ("mitoses", "tissue_mm2", "mitoses_per_2mm2"), "mitoses.counts.csv"
+    counts = ("mitoses", "tissue_mm2", "mitoses_per_2mm2", *(f"hotspot_{name}" for name in HOTSPOT))
+    summary = "mitoses.counts.csv"
 
     def __init__(self, detector: Any, threshold: float) -> None:
         self._detector, self._threshold = detector, float(threshold)
         model = Model.of(f"{type(detector).__name__} at {threshold:.3g}", [detector, self._threshold])
-        super().__init__(model, [".midog.json", ".mitoses.geojson"])
+        super().__init__(model, [".midog.json", ".mitoses.geojson", ".hotspot.geojson"])
 
     def read(self, slide: Slide) -> tuple[pd.DataFrame, list[str]]:
         """All candidates, because MIDOG takes those below the threshold too."""
         is_sized = slide.mpp is not None
-        return self._detector.predict([slide.image], threshold=0, mpp=slide.mpp, override_mpp=is_sized)[0], []
+        (table,) = self._detector.predict([slide.image], threshold=0, mpp=slide.mpp, override_mpp=is_sized)
+        table.attrs["hotspot"] = find_hotspot(slide.image, table, threshold=self._threshold)  # for `count` and `write`
+        return table, []
 
     def _mitoses(self, table: pd.DataFrame) -> pd.DataFrame:
         return table[table["probability"] >= self._threshold]
 
     def count(self, table: pd.DataFrame) -> dict[str, float]:
         density = mitoses_per_2mm2(table, threshold=self._threshold)
-        return dict(
-            zip(self.counts, (len(self._mitoses(table)), float(table.attrs["tissue_mm2"]), density), strict=True)
-        )
+        whole = len(self._mitoses(table)), float(table.attrs["tissue_mm2"]), density
+        hottest = (getattr(table.attrs["hotspot"], name) for name in HOTSPOT)
+        return dict(zip(self.counts, (*whole, *hottest), strict=True))
 
     def write(self, slide: Slide, table: pd.DataFrame, *paths: Path) -> None:
         write_submission(table, paths[0], threshold=self._threshold)
         write_qupath_points(self._mitoses(table), paths[1], threshold=self._threshold)
+        write_qupath_hotspot(table.attrs["hotspot"], paths[2])
