@@ -21,7 +21,7 @@ SHIFTS = ((3, 5), (7, 2))
 
 def untaught_task(folder):
     """Atypical against normal mitoses among TUPAC16's crops, in five folds by slide."""
-    crops, slides = sets.tupac_crops(folder)
+    crops, slides = sets.breast_crops(folder, "TUPAC16")
     table = tables.table_of(crops, radius=24)
     is_atypical, found = table["type"].to_numpy() == "Atypical", {}
     for model in ("resnet18", "pathology"):

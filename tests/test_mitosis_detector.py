@@ -57,7 +57,7 @@ def test_it_learns_and_carries_over_to_unseen_slides(detector):
     assert detector.predict(IMAGES[:1], threshold=1)[0].empty and detector.predict([]) == []
 
 
-def test_each_network_gains_by_its_training(detector, quick):
+def test_the_network_gains_by_its_training(detector, quick):
     def precision(scanner):
         """Average precision, which needs no threshold. Every cell votes, or an untrained network would be silent."""
         scanner, found = replace(scanner, least_vote=0), []
@@ -67,8 +67,7 @@ def test_each_network_gains_by_its_training(detector, quick):
         return nf.mitosis.score_points(POINTS, found, mpp=0.45)["average_precision"]
 
     trained, untrained = detector.cascade_, clone(quick).set_params(lr=1e-12).fit(IMAGES, POINTS).cascade_
-    for after, before in ((trained.judge, untrained.judge), (trained.screen.scanner, untrained.screen.scanner)):
-        assert precision(after) > 0.9 and precision(before) < 0.5
+    assert precision(trained.judge) > 0.9 and precision(untrained.judge) < 0.5
 
 
 def test_a_slide_at_another_pixel_size_states_it_itself(detector, tmp_path):
@@ -232,6 +231,8 @@ def test_commands(detector, resnet_file, tmp_path, capsys):
     points = json.loads((out / "synthetic_0.midog.json").read_text())["points"]
     assert len(counts) == 8 and counts["mitoses"].sum() == pytest.approx(8, abs=1)
     assert sum(point["name"] == "mitotic figure" for point in points) == counts.loc["synthetic_0", "mitoses"]
+    assert counts["hotspot_mitoses"].tolist() == counts["mitoses"].tolist() and (counts["hotspot_right"] == 128).all()
+    assert len(json.loads((out / "synthetic_0.hotspot.geojson").read_text())["features"]) == 1
 
     for name in ("=1+1", "007", "=1+1", "007"):  # later runs add to the counts, or replace their own rows
         Image.fromarray(IMAGES[0]).save(tmp_path / f"{name}.png")

@@ -6,7 +6,7 @@ import torch
 from scipy.spatial.distance import cdist
 from torch.nn import functional
 
-from nuclei_features.detection import Cascade, Screen
+from nuclei_features.detection import read_on_glass
 from nuclei_features.detection._merge import merge_votes
 from nuclei_features.images import as_images, tiles_of
 from nuclei_features.mitosis._holdout import split
@@ -50,9 +50,8 @@ def scanner(recipe):
 
 
 def detect(image, recipe="fast", n_views=4, size=768):
-    screen = Screen(scanner(recipe), 0.5, 0.25, 7.5, 0.1) if recipe == "fast" else None
     tiles = tiles_of(image.at(0.45).shape, size)
-    return Cascade(scanner(recipe), screen, "float32").detect(image, tiles, n_views, "cpu")
+    return RECIPES[recipe].cascade(DotFinder().eval(), 0.45).detect(image, tiles, n_views, "cpu")
 
 
 @pytest.mark.parametrize("recipe", RECIPES)
@@ -66,10 +65,19 @@ def test_each_point_is_found_once_whatever_the_tiles(recipe, n_views, size):
     assert area == pytest.approx(150 * 177 * 0.45e-3**2) and found[:, 2] == pytest.approx(1 / (1 + np.exp(-3)))
 
 
-def test_points_at_the_edge_are_not_doubled_by_their_mirror_images():
+def test_points_at_the_edge_are_found_once():
     image = dotted((100, 100), [[0, 0], [98, 50], [40, 93]])
     found = detect(image)[0][:, :2]
-    assert len(found) == 3 and cdist([[0, 0], [98, 50], [40, 93]], found).min(axis=1).max() < 7
+    assert len(found) == 3 and cdist([[0, 0], [98, 50], [40, 93]], found).min(axis=1).max() < 1
+
+
+@pytest.mark.parametrize("region", [(-5, -7, 20, 30), (10, 20, 90, 95), (3, 3, 9, 9), (-9, -9, 99, 99)])
+def test_glass_lies_beyond_the_edge(region):
+    pixels = np.random.default_rng(0).integers(0, 255, (40, 50, 3), np.uint8)
+    padded = np.pad(pixels, ((100, 100), (100, 100), (0, 0)), constant_values=255)
+    top, left, bottom, right = np.add(region, 100)
+    found = read_on_glass(as_images([pixels], 0.5)[0].at(0.5), *region)
+    np.testing.assert_array_equal(found, padded[top:bottom, left:right])
 
 
 def test_points_come_back_in_the_images_own_pixels():
@@ -94,7 +102,7 @@ def test_merging():
 
 
 @pytest.mark.parametrize("side", [64, 320])
-def test_augmented_points_stay_on_their_mitoses_and_on_mirror_images(side):
+def test_augmented_points_stay_on_their_mitoses(side):
     points, random = np.array([[6, 40], [30, 55], [80, 80]]), np.random.default_rng(0)
     patches = Pools(
         [Case.checked(dotted((400, 400), points), points.astype(float), None)],
@@ -119,7 +127,7 @@ def test_the_grid_keeps_the_third_with_most_mitoses():
 def test_mining_finds_false_alarms_in_annotated_images_only():
     image = dotted((100, 100), [[20, 20], [70, 60]])
     cases = [Case.checked(image, None, None), Case.checked(image, np.array([[22.0, 21]]), None)]
-    mined, _ = mine(cases, scanner("fast"), Runtime.on("cpu"), np.random.default_rng(0))
+    mined = mine(cases, scanner("fast"), Runtime.on("cpu"), np.random.default_rng(0))
     assert [case.negatives.round().tolist() for case in mined] == [[], [[70, 60]]]
 
 

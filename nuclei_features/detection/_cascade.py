@@ -1,6 +1,7 @@
-"""Screening a whole image cheaply, and looking closely at what that finds."""
+"""Screening a whole image once, and looking closely at what that finds."""
 
 from collections.abc import Iterable
+from functools import partial
 from typing import Annotated, Any
 
 import numpy as np
@@ -14,10 +15,12 @@ from ._scan import Scanner
 
 @record("screen")
 class Screen:
-    """A small network that proposes candidates.
+    """The pass over all tissue that proposes candidates.
 
     Attributes
     ----------
+    scanner : Scanner or None
+        None lets the judge do it. Some stored detectors have a smaller network for it.
     cut : float
         The least probability of a candidate.
     share, share_radius : float
@@ -27,7 +30,7 @@ class Screen:
         A point that the judge puts below this in its first view is not shown in the others.
     """
 
-    scanner: Annotated[Scanner, "scanner"]
+    scanner: Annotated[Scanner | None, "scanner"]
     cut: Annotated[float, "cut"]
     share: Annotated[float, "share"]
     share_radius: Annotated[float, "share_radius_um"]
@@ -48,22 +51,33 @@ class Cascade:
     screen: Annotated[Screen | None, "screen"]
     precision: Annotated[str, "precision"]
 
+    @property
+    def _first(self) -> Scanner:
+        return self.judge if self.screen is None or self.screen.scanner is None else self.screen.scanner
+
     def tiles(self, image: Image) -> list[Region]:
-        return (self.judge if self.screen is None else self.screen.scanner).tiles(image)
+        return self._first.tiles(image)
 
     def detect(self, image: Image, tiles: Iterable[Region], n_views: int, device: Any) -> tuple[np.ndarray, float]:
         """Rows of x, y and probability, and the mm² of tissue in these tiles."""
-        judge, screen, runtime = self.judge, self.screen, Runtime.on(device, self.precision)
-        if screen is None:
-            return judge.scan(image, tiles, n_views, runtime)
+        runtime = Runtime.on(device, self.precision)
+        if self.screen is None:
+            return self.judge.scan(image, tiles, n_views, runtime)
         votes, screened, area = [], [np.empty((0, 3))], 0.0
-        for tile in tiles:
-            found, tissue = screen.scanner.scan(image, [tile], 1, runtime)
-            screened.append(found[found[:, 2] >= screen.cut])
-            own = judge.look(image, screened[-1][:, :2], 1, runtime)
-            if n_views > 1:
-                found = judge.merge(image, own, 1)
-                own = judge.look(image, found[found[:, 2] >= screen.promising, :2], n_views, runtime)
+        for candidates, own, tissue in runtime.map(partial(self._examine, self.screen, image, n_views, runtime), tiles):
+            screened.append(candidates)
             votes += own
             area += tissue
-        return screen.blended(judge.merge(image, votes, n_views), np.vstack(screened), image.mpp), area
+        return self.screen.blended(self.judge.merge(image, votes, n_views), np.vstack(screened), image.mpp), area
+
+    def _examine(
+        self, screen: Screen, image: Image, n_views: int, runtime: Runtime, tile: Region
+    ) -> tuple[np.ndarray, list[np.ndarray], float]:
+        """A tile's candidates, the judge's votes for them, and its mm² of tissue."""
+        found, tissue = self._first.scan(image, [tile], 1, runtime)
+        candidates = found[found[:, 2] >= screen.cut]
+        votes = self.judge.look(image, candidates[:, :2], 1, runtime)
+        if n_views > 1:
+            judged = self.judge.merge(image, votes, 1)
+            votes = self.judge.look(image, judged[judged[:, 2] >= screen.promising, :2], n_views, runtime)
+        return candidates, votes, tissue

@@ -7,7 +7,8 @@ import numpy as np
 
 from .._records import record
 from ..images import GRID, Image, Region, Resampled, tiles_of, tissue_area, tissue_tiles
-from ..nn import PointDetector, Runtime, as_batch
+from ..nn import Calibration, PointDetector, Runtime, as_batch
+from ._glass import read_on_glass, square_around
 from ._merge import merge_votes
 
 MIRRORS = ((), (3,), (2,), (2, 3))
@@ -28,6 +29,10 @@ class Scanner:
         A cell whose probability is below this does not vote.
     merge_radius, spacing : float
         In µm. Votes within the radius become one point; of two points within the spacing, the likelier stays.
+    on_glass : bool or None
+        Whether glass lies beyond an image's edge. A stored detector without it learnt to see a mirror image there.
+    calibration : Calibration or None
+        With one, the backbone computes in 8 bits, on any device.
     """
 
     network: Annotated[PointDetector, "network"]
@@ -39,9 +44,14 @@ class Scanner:
     least_vote: Annotated[float, "least_vote"]
     merge_radius: Annotated[float, "merge_radius_um"]
     spacing: Annotated[float, "spacing_um"]
+    on_glass: Annotated[bool | None, "on_glass"]
+    calibration: Annotated[Calibration | None, "calibration"]
 
     def _scaled(self, image: Image) -> Resampled:
         return image.at(self.mpp, tolerance=self.mpp_tolerance)
+
+    def _read(self, scaled: Resampled, *region: int) -> np.ndarray:
+        return read_on_glass(scaled, *region) if self.on_glass else scaled.read(*region)
 
     def tiles(self, image: Image) -> list[Region]:
         """Those that may hold tissue."""
@@ -56,7 +66,8 @@ class Scanner:
         scaled, votes, area = self._scaled(image), [], 0.0
         for top, left, bottom, right in tiles:
             height, width, halo = bottom - top, right - left, self.halo
-            pixels = scaled.read(top - halo, left - halo, bottom + -height % GRID + halo, right + -width % GRID + halo)
+            end = bottom + -height % GRID + halo, right + -width % GRID + halo
+            pixels = self._read(scaled, top - halo, left - halo, *end)
             if tissue := tissue_area(pixels[halo : halo + height, halo : halo + width]):
                 _, cells, found = self._votes(pixels[None], n_views, runtime)
                 own = ((cells >= halo - 0.5) & (cells < np.subtract(pixels.shape[1::-1], halo + 0.5))).all(axis=1)
@@ -70,9 +81,8 @@ class Scanner:
         scaled, side, parts = self._scaled(image), self.patch, []
         for start in range(0, len(candidates), 16):
             centres = scaled.to_working(candidates[start : start + 16]).round()
-            owners, _, votes = self._votes(
-                np.stack([scaled.around(centre, side) for centre in centres]), n_views, runtime
-            )
+            patches = np.stack([self._read(scaled, *square_around(centre, side)) for centre in centres])
+            owners, _, votes = self._votes(patches, n_views, runtime)
             votes[:, :2] -= side // 2
             near = np.linalg.norm(votes[:, :2], axis=1) <= self.merge_radius / self.mpp
             votes[:, :2] += centres[owners]
@@ -87,7 +97,7 @@ class Scanner:
     def _votes(self, pixels: np.ndarray, n_views: int, runtime: Runtime) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """For each vote, its image and its cell's centre; and rows of x, y, probability and voter."""
         images, last, parts = as_batch(pixels), np.subtract(pixels.shape[2:0:-1], 1), []
-        network = runtime.prepared(self.network)
+        network = runtime.prepared(self.network, self.calibration)
         for view, axes in enumerate(MIRRORS[:n_views]):
             logits, points, centres, strides = (
                 part.float().cpu() for part in runtime.infer(network, images.flip(axes))
@@ -105,5 +115,5 @@ class Scanner:
 
 
 def _inside(votes: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
-    """Without the votes for mirror images. A mitosis that the edge cuts is centred on the edge, hence the slack."""
+    """Without the votes beyond the edge. A mitosis that the edge cuts is centred on the edge, hence the slack."""
     return votes[((votes[:, :2] > -2) & (votes[:, :2] < np.add(shape[::-1], 1))).all(axis=1)]

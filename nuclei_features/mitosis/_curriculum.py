@@ -52,7 +52,9 @@ class Curriculum:
             self.pools.places["unannotated"].clear()
         augmentation, self.groups = recipe.augmentation, combined(domains)
         if not stains:
-            augmentation = replace(augmentation, stain=0, stain_shift=0, colour=0, hue=0, grey=0)
+            augmentation = replace(
+                augmentation, stain=0, stain_shift=0, tint=0, gamma=0, colour=0, saturation=0, grey=0
+            )
             self.groups = np.zeros_like(self.groups)
         self.augmenter = Augmenter(augmentation, self.groups[owners], self._thinned, random, recipe.stain_shapes)
 
@@ -68,8 +70,8 @@ class Curriculum:
                 continue
             darkest, others = background(case, math.ceil(limits["background"] / len(self.cases)), self.random)
             self.pools.add(rest, i, others)
-            # A screen has mined better negatives than the darkest nuclei; it has only those itself.
-            self.pools.add(rest if recipe.screened or case.mitoses is None else "hard", i, darkest)
+            # The darkest nuclei stand in for look-alikes where none are known yet.
+            self.pools.add(rest if n_negatives or case.mitoses is None else "hard", i, darkest)
             if case.mitoses is not None:
                 self.pools.add("mitoses", i, self._share(case.mitoses, limits["mitoses"] / n_mitoses))
                 self.pools.add("hard", i, self._share(case.negatives, limits["hard"] / max(n_negatives, 1)))

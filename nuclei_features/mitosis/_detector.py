@@ -36,20 +36,21 @@ class MitosisDetector(SaveMixin, BaseEstimator):
         µm per pixel of the images that state none.
     resolution : float, default=0.4
         The µm per pixel that the network works at. Every image is resampled to it.
-    backbone : str or path, default="resnet50"
-        "csp" is shaped as YOLOv5s's, and starts untrained. All else names ImageNet weights, as for
-        `PretrainedEncoder`.
+    backbone : str or path, default="mitosis"
+        "mitosis" is the detector in the package, which has seen mitoses of several scanners and tumours; `fit` tunes
+        it at a fifth of `lr`. "csp" is shaped as YOLOv5s's, and starts untrained. All else names a ResNet with
+        ImageNet weights, as for `PretrainedEncoder`.
     gates : bool, default=False
         Gate the neck's concatenations, as the paper does. It did not help on our one data set.
     domain_weight : float, default=0.0
-        How hard RP-DAC pushes the domains that `fit` is given out of the features. Try 1 with several scanners;
-        on the slides of one it did not help, so the default is 0, which turns it off.
+        How hard RP-DAC pushes the domains that `fit` is given out of the features. The paper has 1. It did not help
+        across five scanners, so the default is 0, which turns it off.
     stain_augmentation : bool, default=True
         Vary the colours, and spread each domain over the stains of all.
     mirror : bool, default=True
         Merge four mirrored views when predicting.
     recipe : {"fast", "paper"}, default="fast"
-        "paper" has the paper's large patches and wide neck, and runs over whole tiles, with no screen and no mining.
+        "paper" has the paper's large patches and wide neck, mines nothing, and runs every view over whole tiles.
     max_epochs : int or None
         An epoch shows each mitosis about once. None trains for a fixed number of steps, but at most 200 epochs.
     max_time : float or None
@@ -59,7 +60,7 @@ class MitosisDetector(SaveMixin, BaseEstimator):
         Each update sums the gradients of `accumulate` batches.
     lr, weight_decay : float, default=0.001 and 0.05
     callbacks : list, optional
-        skorch callbacks, such as ``EarlyStopping(monitor="train_loss")``. They see the main network, not the screen.
+        skorch callbacks, such as ``EarlyStopping(monitor="train_loss")``.
     device : str, default="auto"
         "auto" takes CUDA when there is one.
     random_state : int or None
@@ -70,7 +71,8 @@ class MitosisDetector(SaveMixin, BaseEstimator):
     ----------
     network_ : PointDetector, on the CPU
     screen_ : PointDetector or None
-        The small network that proposes the candidates: its points with a probability of `screen_cut_` or more.
+        Of a detector that an earlier release fitted, the small network that proposes the candidates. Now `network_`
+        does that too. Candidates have a probability of `screen_cut_` or more.
     threshold_ : float
         The probability above which a point is a mitosis.
     held_out_ : array of bool
@@ -100,7 +102,7 @@ class MitosisDetector(SaveMixin, BaseEstimator):
         *,
         mpp: float | None = None,
         resolution: float = 0.4,
-        backbone: Any = "resnet50",
+        backbone: Any = "mitosis",
         gates: bool = False,
         domain_weight: float = 0.0,
         stain_augmentation: bool = True,
@@ -142,7 +144,8 @@ class MitosisDetector(SaveMixin, BaseEstimator):
 
     @property
     def screen_(self) -> PointDetector | None:
-        return None if self.cascade_.screen is None else self.cascade_.screen.scanner.network
+        screen = self.cascade_.screen
+        return None if screen is None or screen.scanner is None else screen.scanner.network
 
     @property
     def screen_cut_(self) -> float:
@@ -189,7 +192,7 @@ class MitosisDetector(SaveMixin, BaseEstimator):
             self.held_out_, cases, judges = split(cases, codes, held_out, trainer.random)
             self.cascade_, (self.history_, self.spread_) = trainer.train(cases, varying(codes[~self.held_out_]), judges)
             known, found = [case.known for case in judges], self._detect([case.image for case in judges], 0)
-            self.threshold_ = best_threshold(known, found)
+            self.threshold_ = best_threshold(known, found, trainer.recipe.f1_slack)
             self.validation_ = score_points(known, found, threshold=self.threshold_).to_dict()
         return self
 
@@ -220,7 +223,7 @@ class MitosisDetector(SaveMixin, BaseEstimator):
     ) -> list[pd.DataFrame]:
         """For each image, the `x`, `y` and `probability` of its mitoses, likeliest first.
 
-        `threshold` replaces the fitted one; what the screen passes over is never reported. `mpp` and `override_mpp`
+        `threshold` replaces the fitted one; what the first scan passes over is never reported. `mpp` and `override_mpp`
         are as for `fit`. Each table's `attrs` hold the image's `mpp`, the `tissue_mm2` that was searched, the fitted
         `threshold`, and the `corner` of a slide's bounds, from which QuPath counts.
         """

@@ -75,12 +75,17 @@ def score_points(
     )
 
 
-def best_threshold(points: Sequence[Any], detections: Sequence[pd.DataFrame]) -> float:
-    """The peak of F1, smoothed over thresholds: with few mitoses, the raw peak is an accident of one or two."""
+def best_threshold(points: Sequence[Any], detections: Sequence[pd.DataFrame], slack: float = 0) -> float:
+    """The peak of F1, smoothed over thresholds: with few mitoses, the raw peak is an accident of one or two.
+
+    With `slack`, the lowest threshold that loses no more than this share of the peak. Mitoses from another lab get
+    lower probabilities than those that were trained on, so of two equally good thresholds the lower carries over.
+    """
     cases = [(truth, found, found.attrs["mpp"]) for truth, found in zip(points, detections, strict=True)]
     hits, n_found, n_true = _count(cases, THRESHOLDS).T
     f1 = gaussian_filter1d(2 * hits / np.maximum(n_found + n_true, 1), 100 * SMOOTHING, mode="constant")
-    return float(np.median(THRESHOLDS[f1 >= f1.max() - 1e-9]))
+    good = THRESHOLDS[f1 >= (1 - slack) * f1.max() - 1e-9]
+    return float(good.min() if slack and f1.any() else np.median(good))
 
 
 def _count(cases: list[Any], thresholds: np.ndarray) -> np.ndarray:

@@ -2,13 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from itertools import product
 from typing import NamedTuple
 
 import numpy as np
 import torch
 from scipy.spatial import KDTree
 
+from ..detection import read_on_glass, square_around
 from ..training import draw_patches
 from ..views.augment import Changes
 from ._places import Case
@@ -35,11 +35,11 @@ class Pools:
 
     def add(self, pool: str, case: int, centres: np.ndarray) -> None:
         image, side = self.images[case], 2 * self.radius + 1
-        mitoses = _with_mirror_images(image.to_working(self.cases[case].known), image.shape)
+        mitoses = image.to_working(self.cases[case].known)
         centres = image.to_working(centres).round()
         nearby = KDTree(mitoses).query_ball_point(centres, self.radius, p=np.inf)
         for centre, near in zip(centres, nearby, strict=True):
-            pixels = image.around(centre, side).copy() if side <= MAX_KEPT_SIDE else None
+            pixels = read_on_glass(image, *square_around(centre, side)).copy() if side <= MAX_KEPT_SIDE else None
             self.places[pool].append(Place(case, centre, pixels, mitoses[near] - centre + self.radius))
 
     def plain(self, places: Sequence[Place]) -> np.ndarray:
@@ -49,7 +49,7 @@ class Pools:
     def _window(self, place: Place) -> np.ndarray:
         if place.pixels is not None:
             return place.pixels
-        return self.images[place.case].around(place.centre, 2 * self.radius + 1)
+        return read_on_glass(self.images[place.case], *square_around(place.centre, 2 * self.radius + 1))
 
     def augmented(
         self, places: Sequence[Place], changes: Changes, random: np.random.Generator
@@ -63,9 +63,3 @@ class Pools:
         for i, place in enumerate(places):
             points[i, : len(place.mitoses)] = patches.locate(i, place.mitoses)
         return patches.images, torch.from_numpy(points)
-
-
-def _with_mirror_images(points: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
-    """A window over the edge shows the image mirrored, and a mirrored mitosis must not be taught as background."""
-    xs, ys = ((v, -1 - v, 2 * n - 1 - v) for v, n in zip(points.T, shape[::-1], strict=True))
-    return np.vstack([np.column_stack(pair) for pair in product(xs, ys)])

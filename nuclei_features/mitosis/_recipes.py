@@ -1,20 +1,21 @@
 """The choices that set our detector apart from the paper's, beyond its parameters. Lengths are in µm."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
-from ..detection import Scanner
+from ..detection import Cascade, Scanner, Screen
 from ..images import GRID, TILE, TOLERANCE
-from ..nn import PointDetector
-from ..views.augment import Augmentation
+from ..nn import Calibration, PointDetector
+from ..views.augment import MITOSES, Augmentation
 from ..views.stains import PAPER_SHAPES
+from ._metric import RADIUS
 
 BOX = 11.3  # MIDOG's 50 px
 MERGE_RADIUS = 4.5
 LEAST_VOTE = 0.02
+CANDIDATE = 0.03  # the least probability, in the scan, of a point that is looked at again
 SCREEN_SHARE = 0.25
 PROMISING = 0.1
-GEOMETRY = Augmentation(turn=180, flip=True, refocus=0.2)
 
 
 @dataclass(frozen=True)
@@ -28,13 +29,14 @@ class Recipe:
     neck_width: int
     focus: float  # the exponent of the focal loss
     spacing: float  # of two merged points this close, only the likelier stays
-    screened: bool  # look only where a small network, at `SCREEN_RESOLUTION`, finds a candidate
+    mines: bool  # train on the network's own false alarms; at prediction, look again at what a scan finds
+    f1_slack: float  # the share of the best held-out F1 that a lower threshold may cost
 
     def side(self, resolution: float) -> int:
         """Of a patch, in pixels."""
         return 16 * max(round(self.patch / resolution / 16), 3)
 
-    def scanner(self, network: PointDetector, resolution: float) -> Scanner:
+    def scanner(self, network: PointDetector, resolution: float, calibration: Calibration | None = None) -> Scanner:
         return Scanner(
             network,
             mpp=resolution,
@@ -45,34 +47,40 @@ class Recipe:
             least_vote=LEAST_VOTE,
             merge_radius=MERGE_RADIUS,
             spacing=self.spacing,
+            on_glass=True,
+            calibration=calibration,
         )
+
+    def cascade(self, network: PointDetector, resolution: float, calibration: Calibration | None = None) -> Cascade:
+        screen = Screen(None, CANDIDATE, SCREEN_SHARE, share_radius=RADIUS, promising=PROMISING)
+        return Cascade(self.scanner(network, resolution, calibration), screen if self.mines else None, "float32")
 
 
 RECIPES = {
     "fast": Recipe(
-        patch=19,
-        shift=3.5,
+        patch=25.6,
+        shift=8,
         on_grid=False,
-        augmentation=replace(GEOMETRY, zoom=0.12, stain=0.2, stain_shift=0.03, colour=0.12, hue=8),
+        augmentation=MITOSES,
         stain_shapes=None,
         blocks=(3, 4, 2),
         neck_width=32,
         focus=0,
         spacing=10,
-        screened=True,
+        mines=True,
+        f1_slack=0.05,
     ),
     "paper": Recipe(
         patch=1280 * 0.226,
         shift=200 * 0.226,
         on_grid=True,
-        augmentation=GEOMETRY,
+        augmentation=Augmentation(turn=180, flip=True, refocus=0.2),
         stain_shapes=PAPER_SHAPES,
         blocks=(99, 99, 99, 99),
         neck_width=128,
         focus=1.5,
         spacing=0,
-        screened=False,
+        mines=False,
+        f1_slack=0,
     ),
 }
-SCREEN_RESOLUTION = 0.6
-SCREEN = replace(RECIPES["fast"], patch=29, shift=9, blocks=(1, 1, 1), neck_width=16, spacing=0, screened=False)

@@ -1,4 +1,4 @@
-"""Training the detector's networks: the screen, and then the judge on what the screen gets wrong."""
+"""Training the detector's network, on the mitoses and on what the network itself takes for one."""
 
 import math
 from dataclasses import dataclass, replace
@@ -8,17 +8,29 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ..detection import Cascade, Scanner, Screen
-from ..nn import DetectionLoss, PointDetector, Runtime, pretrained_resnet, seeded
+from ..detection import Cascade
+from ..nn import (
+    MITOSIS,
+    Calibration,
+    DetectionLoss,
+    PointDetector,
+    ResNet,
+    Runtime,
+    calibrated,
+    pretrained_resnet,
+    seeded,
+    shipped_network,
+)
 from ..training import Adaptation, Budget, Optimisation, Schedule, Trained, train
 from ._curriculum import Curriculum, epoch_size
-from ._metric import RADIUS
 from ._mining import mine
 from ._places import Case
-from ._recipes import BOX, PROMISING, SCREEN, SCREEN_RESOLUTION, SCREEN_SHARE, Recipe
+from ._recipes import BOX, Recipe
 
 USUAL_STEPS = 500
 MOST_EPOCHS = 200  # unless `max_epochs` is given
+CALIBRATION_PATCHES = 128
+GENTLE = 0.2  # the factor on the learning rate of the shipped weights, so that they keep what other labs taught them
 
 
 class _AnnotatedLoss(nn.Module):
@@ -52,34 +64,36 @@ class Trainer:
     def train(self, cases: list[Case], domains: np.ndarray, judges: list[Case]) -> tuple[Cascade, Trained]:
         """`domains` has a row for each case. Time is left to scan the `judges` afterwards."""
         epoch = epoch_size(cases, self.recipe) / self._step_size
-        steps, deadline, screen = self.budget.steps(epoch, USUAL_STEPS, MOST_EPOCHS), self.budget.deadline, None
-        if self.recipe.screened:
-            schedule = Schedule(math.ceil(steps / 2), deadline, share=1 / 6)
-            scanner, _ = self._for_screen()._train_one("screen", cases, domains, schedule)
-            cases, cut = mine(cases, scanner, self.runtime, self.random)
-            screen = Screen(scanner, cut, SCREEN_SHARE, share_radius=RADIUS, promising=PROMISING)
+        steps, deadline = self.budget.steps(epoch, USUAL_STEPS, MOST_EPOCHS), self.budget.deadline
+        network, optimisation = self._new_network(), self.optimisation
+        if self._starts_trained:
+            optimisation = replace(optimisation, lr_factors={"*": GENTLE})
+        if self.recipe.mines:
+            if not self._starts_trained:  # its false alarms would be of no use yet
+                first = Schedule(math.ceil(steps / 2), deadline, share=1 / 4)
+                curriculum = self._curriculum(cases, domains, first)
+                self._train("first round", network, curriculum, first, replace(optimisation, callbacks=None))
+            cases = mine(cases, self.recipe.scanner(network, self.resolution), self.runtime.fastest(), self.random)
         schedule = Schedule(steps, deadline, epoch=epoch, reserve=self._steps_to_scan(judges))
-        judge, trained = self._train_one("MitosisDetector", cases, domains, schedule)
-        return Cascade(judge, screen, self.runtime.precision), trained
+        curriculum = self._curriculum(cases, domains, schedule)
+        trained = self._train("MitosisDetector", network, curriculum, schedule, optimisation)
+        return self.recipe.cascade(network, self.resolution, self._calibration(network, curriculum)), trained
+
+    @property
+    def _starts_trained(self) -> bool:
+        return self.backbone == "mitosis" and self.recipe.mines
 
     @property
     def _step_size(self) -> int:
         return self.batch_size * self.optimisation.accumulate
 
-    def _for_screen(self) -> "Trainer":
-        unwatched = replace(self.optimisation, callbacks=None)
-        return replace(self, recipe=SCREEN, resolution=SCREEN_RESOLUTION, domain_weight=0, optimisation=unwatched)
-
     def _steps_to_scan(self, cases: list[Case]) -> float:
-        cost = 0.15 if self.recipe.screened else 2  # of scanning a pixel, over that of training on one
+        cost = 0.4 if self.recipe.mines else 2  # of scanning a pixel, over that of training on one
         pixels = sum(math.prod(case.image.at(self.resolution).shape) for case in cases)
         return cost * pixels / (self._step_size * self.recipe.side(self.resolution) ** 2)
 
-    def _train_one(
-        self, title: str, cases: list[Case], domains: np.ndarray, schedule: Schedule
-    ) -> tuple[Scanner, Trained]:
-        network = self._new_network()
-        curriculum = Curriculum(
+    def _curriculum(self, cases: list[Case], domains: np.ndarray, schedule: Schedule) -> Curriculum:
+        return Curriculum(
             cases,
             domains,
             self.recipe,
@@ -89,6 +103,17 @@ class Trainer:
             adapts=bool(self.domain_weight and domains.size),
             random=self.random,
         )
+
+    def _calibration(self, network: PointDetector, curriculum: Curriculum) -> Calibration | None:
+        """For a backbone in 8 bits, where that is the fastest."""
+        if not (self.runtime.has_int8 and self.recipe.mines and isinstance(network.backbone, ResNet)):
+            return None
+        inputs, _ = next(curriculum.batches(CALIBRATION_PATCHES))
+        return calibrated(network, [inputs["images"]], part="backbone")
+
+    def _train(
+        self, title: str, network: PointDetector, curriculum: Curriculum, schedule: Schedule, optimisation: Optimisation
+    ) -> Trained:
         adaptation = Adaptation(
             network,
             tapped=network.neck,
@@ -99,26 +124,35 @@ class Trainer:
             weight=self.domain_weight,
             random=self.random,
         )
-        trained = train(
+        return train(
             network,
             _AnnotatedLoss(DetectionLoss(BOX / self.resolution, self.recipe.focus)),
             curriculum.batches(self.batch_size),
             schedule,
-            self.optimisation,
-            self.runtime,
+            optimisation,
+            self.runtime.fastest(),
             adaptation=adaptation,
             title=title,
         )
-        return self.recipe.scanner(network, self.resolution), trained
 
     def _new_network(self) -> PointDetector:
-        blocks = self.recipe.blocks
-        resnet = None if self.backbone == "csp" else pretrained_resnet(self.backbone, len(blocks))
-        shape = None
+        resnet, shape = self._starting_backbone(), None
         if resnet is not None:
-            shape = resnet.config | {"blocks": tuple(map(min, resnet.config["blocks"], blocks))}
+            shape = resnet.config | {"blocks": tuple(map(min, resnet.config["blocks"], self.recipe.blocks))}
         with seeded(int(self.random.integers(2**63))):
             network = PointDetector(shape, self.recipe.neck_width, bool(self.gates))
-        if resnet is not None:
+        if self._starts_trained:
+            network.load_state_dict(starting_network().state_dict(), strict=False)  # any gates start open
+        elif resnet is not None:
             network.backbone.load_state_dict(resnet.state_dict(), strict=False)
-        return network
+        return network.eval()
+
+    def _starting_backbone(self) -> Any:
+        """A `ResNet`, or None for the paper's own backbone, which has no weights."""
+        if self.backbone == "mitosis":
+            return starting_network().backbone
+        return None if self.backbone == "csp" else pretrained_resnet(self.backbone, len(self.recipe.blocks))
+
+
+def starting_network() -> PointDetector:
+    return shipped_network(MITOSIS, PointDetector)
