@@ -18,6 +18,9 @@ from PIL import Image
 
 import nuclei_features as nf
 from nuclei_features.mitosis import read_annotations, score_points
+from nuclei_features.mitosis._metric import best_threshold
+from nuclei_features.mitosis._recipes import RECIPES
+from nuclei_features.mitosis._training import starting_network
 from pretraining import sets
 
 from .common import RESULTS, parser, peak_gib, report, timed, with_spread
@@ -55,10 +58,8 @@ def on_crops(detector, crops):
     for name, pairs in (("crops", [(crop.pixels, crop.points) for crop in crops]), ("off centre", off_centre(crops))):
         images, points = zip(*pairs, strict=True)
         found = score_points(points, detector.predict(images, mpp=CROP_MPP))
-        scores |= {
-            f"{name}: recall": found["recall"],
-            f"{name}: others in 100": 100 * found["false_alarms"] / len(crops),
-        }
+        scores[f"{name}: recall"] = found["recall"]
+        scores[f"{name}: others in 100"] = 100 * found["false_alarms"] / len(crops)
     return scores
 
 
@@ -107,10 +108,15 @@ def accuracy(name, seeds, table, crops, validation):
 
 
 def unfitted(table, crops):
-    detector = nf.pretrained_detector(verbose=False)
-    scores = on_frames(detector, table, "all frames") | on_crops(detector, crops)
-    print(pd.Series(scores).round(3).to_string())
-    report("F1 without a fit", scores["all frames: f1"], at_least=0.6)
+    """The starting weights alone, at the threshold of their own training."""
+    detector = nf.MitosisDetector(verbose=False)
+    detector.cascade_, detector.threshold_ = RECIPES["fast"].cascade(starting_network(), detector.resolution), 0.5
+    found, truth = detector.predict(table["path"], threshold=0, mpp=MPP), list(table["points"])
+    scores = score_points(truth, found, threshold=detector.threshold_)
+    print(pd.concat([scores, pd.Series(on_crops(detector, crops))]).round(3).to_string())
+    report("F1 on all frames", scores["f1"], at_least=0.6)
+    best = best_threshold(truth, found)
+    report(f"  at the frames' own best threshold, {best:.2f}", score_points(truth, found, threshold=best)["f1"])
 
 
 def speed(table, release, its_detector):
