@@ -8,6 +8,8 @@ import numpy as np
 import pandas as pd
 import pytest
 from PIL import Image
+from sklearn.pipeline import make_pipeline
+from sklearn.svm import LinearSVC
 
 import nuclei_features as nf
 from nuclei_features import _cache
@@ -170,6 +172,27 @@ def test_predictions_that_come_back_from_qupath_are_no_labels():
     write_features(Path("labels/000.geojson"), *objects)
     expected.iloc[1] = "corrected"
     pd.testing.assert_series_equal(labelled()["label"], expected)
+
+
+@pytest.mark.filterwarnings("ignore:.*match no nucleus")
+@pytest.mark.parametrize("writer", ["cluster images outlines --encoder manual", "segment images", "classify_slides"])
+def test_other_imported_outputs_are_no_labels_either(writer):
+    before = labelled()
+    if writer == "classify_slides":
+        model = make_pipeline(nf.ManualEncoder(), LinearSVC()).fit(before, before["x"] > 70)
+        nf.classify_slides("images", "outlines", model, "out", mpp=0.5)
+    else:
+        assert run(f"{writer} --out out") == 0
+    clicks, detections = (json.loads(Path(own, "000.geojson").read_text())["features"] for own in ("labels", "out"))
+    write_features(Path("labels/000.geojson"), *clicks, *detections)
+    pd.testing.assert_series_equal(labelled()["label"], before["label"])
+    assert nf.label_nuclei(before, "out")["label"].count() > len(before) / 2
+
+
+def test_an_image_without_nuclei_has_the_columns_of_the_others():
+    write_features(Path("outlines/000.geojson"))
+    assert run(LEARN) == 0
+    assert list(pd.read_parquet("out/000.parquet")) == list(pd.read_parquet("out/001.parquet"))
 
 
 def test_on_dask():

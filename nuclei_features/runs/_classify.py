@@ -11,11 +11,12 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import Pipeline
 
 from ..export import write_geojson, write_table
+from ..files.properties import PROBABILITY
 from ..phenotypes import Phenotyper
 from ._job import Model
 from ._run import run
 from ._slides import Slide, list_slides
-from ._tables import TableJob, first_step, in_parts, table_suffix
+from ._tables import TableJob, first_step, in_parts, prediction_marks, table_suffix, with_pixel_size
 
 ROWS_AT_A_TIME = 20_000
 # Their class is the likeliest one, and `predict` would do all the work of `predict_proba` again.
@@ -82,9 +83,8 @@ class Classify(TableJob):
     def write(self, slide: Slide, table: pd.DataFrame, *paths: Path) -> None:
         values = pd.concat([self.values(slide, part) for part in in_parts(table)]).set_axis(table.index)
         table = table.assign(**{"class": values.pop("class")})
-        probabilities = values if len(values.columns) else None
-        write_table(table, paths[0], features=probabilities)
-        write_geojson(table, paths[1], classes="class", measurements=probabilities)
+        write_table(with_pixel_size(table, slide), paths[0], features=values)
+        write_geojson(table, paths[1], classes="class", measurements=prediction_marks(table["class"], values))
 
 
 def _unwrapped(model: Any) -> Any:
@@ -98,7 +98,7 @@ def _predictions(classifier: Any, X: Any) -> pd.DataFrame:
     if not hasattr(classifier, "predict_proba"):
         return pd.DataFrame({"class": np.asarray(classifier.predict(X))})
     shares = np.asarray(classifier.predict_proba(X))
-    table = pd.DataFrame(shares.round(4), columns=[f"probability_{name}" for name in classifier.classes_])
+    table = pd.DataFrame(shares.round(4), columns=[f"{PROBABILITY}{name}" for name in classifier.classes_])
     is_likeliest = isinstance(classifier, BY_PROBABILITY)
     table["class"] = classifier.classes_[shares.argmax(axis=1)] if is_likeliest else np.asarray(classifier.predict(X))
     return table

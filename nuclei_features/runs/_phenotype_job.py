@@ -14,7 +14,7 @@ from ..files.properties import IS_LABELLED
 from ._job import Counts, Model
 from ._slides import Slide
 from ._store import Features, tissue_of
-from ._tables import TableJob, in_parts
+from ._tables import TableJob, in_parts, prediction_marks, with_pixel_size
 
 
 class PhenotypeJob(TableJob):
@@ -82,9 +82,8 @@ class PhenotypeJob(TableJob):
         table = table.drop(columns="label").assign(**{"class": classes[codes]})
         if self.command == "classify":
             table = table.assign(**{IS_LABELLED: is_labelled, "predicted_class": predicted})
-        write_table(table, paths[0], features=values)
-        measurements = values.assign(**{IS_LABELLED: is_labelled}) if self.command == "classify" else None
-        write_geojson(table, paths[1], classes="class", measurements=measurements)
+        write_table(with_pixel_size(table, slide), paths[0], features=values)
+        write_geojson(table, paths[1], classes="class", measurements=prediction_marks(predicted, values, is_labelled))
         places = table[["x", "y"]].to_numpy()
         return summary_row(places, codes, list(classes), slide.mpp, tissue_of(slide, table), self._distance)
 

@@ -10,6 +10,7 @@ from ..export import write_geojson, write_geoparquet
 from ._job import Job, Model
 from ._run import run
 from ._slides import Slide, list_slides
+from ._tables import prediction_marks
 
 SUFFIXES = {"geojson": ".geojson", "geoparquet": ".parquet", "parquet": ".parquet"}
 
@@ -54,5 +55,10 @@ class Segment(Job):
             table = table.assign(type=table["predicted_type"])
         if paths[0].suffix == ".parquet":
             write_geoparquet(table, paths[0])
+        elif is_predicted:
+            marks = prediction_marks(table["type"], table["type_probability"].astype(float).round(4))
+            write_geojson(
+                table, paths[0], classes="type", measurements=marks.assign(type_probability=table["type_probability"])
+            )
         else:
-            write_geojson(table, paths[0], classes="type", measurements=["type_probability"] if is_predicted else None)
+            write_geojson(table, paths[0], classes="type")

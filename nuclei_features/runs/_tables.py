@@ -8,6 +8,8 @@ import pandas as pd
 from sklearn.pipeline import Pipeline
 
 from .._extras import require
+from ..export import class_name
+from ..files.properties import IS_LABELLED, PROBABILITY
 from ..selection import set_everywhere
 from ..table import extract_nuclei
 from ._job import Job, Model
@@ -43,6 +45,27 @@ def table_suffix(format: str) -> str:
     if format == "parquet":
         require("pyarrow", "parquet")
     return f".{format}"
+
+
+def with_pixel_size(table: pd.DataFrame, slide: Slide) -> pd.DataFrame:
+    """A table without rows cannot tell its size, but needs the column to read together with the others."""
+    return table if slide.mpp is None else table.assign(mpp=slide.mpp)
+
+
+def prediction_marks(predicted: Any, probabilities: pd.DataFrame | pd.Series, is_labelled: Any = False) -> pd.DataFrame:
+    """The measurements by which a class that comes back from QuPath unchanged is known to be ours, and no label.
+
+    `probabilities` has a column for each class; or it is a Series of the predicted class's alone; or it has no column,
+    and then that class gets 1.
+    """
+    if isinstance(probabilities, pd.Series) or not len(probabilities.columns):
+        own = probabilities.to_numpy() if isinstance(probabilities, pd.Series) else 1.0
+        codes, classes = pd.factorize(np.asarray(predicted))
+        columns = {
+            f"{PROBABILITY}{class_name(name)}": np.where(codes == i, own, np.nan) for i, name in enumerate(classes)
+        }
+        probabilities = pd.DataFrame(columns, probabilities.index)
+    return probabilities.assign(**{IS_LABELLED: is_labelled})
 
 
 def first_step(estimator: Any) -> Any:
