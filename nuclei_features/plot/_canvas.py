@@ -49,9 +49,9 @@ def add_legend(figure: Any, names: list[str]) -> None:
         patch = require("matplotlib.patches", "plot").Patch
         handles = [patch(color=colour) for colour in colours(np.arange(len(names)))]
         column_inches = 0.7 + 0.085 * max(map(len, names))
-        n_columns = int(np.clip(figure.get_figwidth() // column_inches, 1, len(names)))
-        figure.legend(handles, names, loc="outside lower center", ncols=n_columns, frameon=False)
-        figure.set_figheight(figure.get_figheight() + 0.22 * (math.ceil(len(names) / n_columns) - 1))
+        n_rows = math.ceil(len(names) / max(figure.get_figwidth() // column_inches, 1))
+        figure.legend(handles, names, loc="outside lower center", ncols=math.ceil(len(names) / n_rows), frameon=False)
+        figure.set_figheight(figure.get_figheight() + 0.22 * (n_rows - 1))
 
 
 def add_scale_bar(axes: Any, about: float, mpp: float | None, pixel: float = 1, *, below: bool = False) -> None:

@@ -113,7 +113,7 @@ def outlines(nuclei: pd.DataFrame, by: Any = None, *, image: str | None = None, 
     figure, axes = new_axes(6.5, float(np.clip(6 * (bottom - top) / (right - left), 2, 10)) + 0.8)
     axes.imshow(source.read(top, left, bottom, right), extent=(left, right, bottom, top))
     edges = colours(np.array([code if names else 0 for _, code in rings], int))
-    lines = require("matplotlib.collections", "plot").LineCollection([r for r, _ in rings], colors=edges, lw=1.1)
+    lines = require("matplotlib.collections", "plot").LineCollection([r for r, _ in rings], colors=edges, lw=1.3)
     axes.add_collection(lines, autolim=False)
     axes.set_title(shortened(source.name))
     add_scale_bar(axes, (right - left) / 4, source.mpp)
