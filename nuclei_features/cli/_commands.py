@@ -44,7 +44,9 @@ def search(args: Namespace) -> int:
         check_output(args, storage, files_of(slides), "--storage")
         if storage.resolve() in (args.out.resolve(), trials_path(args.out).resolve()):
             raise ValueError(f"--storage is {storage}, which the result would replace; choose another --out")
-    names = args.encoders or (args.max_time and SEARCHED)  # the search's own choice takes no settings
+    names = args.encoders
+    if names is None and args.max_time:  # the search's own choice takes no settings
+        names = SEARCHED
     found = nf.EncoderSearch(
         {name: new_encoder(name, args) for name in names} if names else None,
         n_trials=args.trials,

@@ -33,7 +33,10 @@ def cluster(args: Namespace) -> int:
 
 def named_encoder(args: Namespace) -> Any:
     """None for the model's default."""
-    return args.encoder and (saved_encoder(args) or new_encoder(args.encoder, args))
+    if args.encoder is None:
+        return None
+    saved = saved_encoder(args)
+    return new_encoder(args.encoder, args) if saved is None else saved
 
 
 def saved_model(args: Namespace, *kinds: type) -> Any:

@@ -30,7 +30,8 @@ class LinearRule:
         """A class below the highest that `codes` lacks is never predicted."""
         counts = np.bincount(codes)
         importance = counts[codes] ** -BALANCE
-        found = LogisticRegression(C=C, max_iter=1000).fit(space.place(features), codes, importance / importance.mean())
+        found = LogisticRegression(C=C, max_iter=1000)
+        found.fit(space.place(features), codes, sample_weight=importance / importance.mean())
         weights = np.zeros((found.n_features_in_, len(counts)), np.float32)
         bias = np.where(counts > 0, 0, -np.inf).astype(np.float32)
         scored = found.classes_[-len(found.coef_) :]  # of two classes, the first has a score of 0

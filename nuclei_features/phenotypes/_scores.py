@@ -100,9 +100,11 @@ def _with_intervals(tallies: np.ndarray) -> tuple[pd.DataFrame, tuple[float, ...
     by_nuclei = random.gamma(confusion + prior, size=(N_DRAWS, n, n))
     by_images = np.tensordot(random.exponential(size=(N_DRAWS, len(tallies))), tallies, 1)
     ends = np.array([np.quantile(_measures(draws)[2], LEVELS, axis=0) for draws in (by_nuclei, by_images)])
-    (precision, recall, f1), low, high = _measures(confusion), ends[:, 0].min(axis=0), ends[:, 1].max(axis=0)
+    precision, recall, f1 = _measures(confusion)
+    low, high = ends[:, 0].min(axis=0), ends[:, 1].max(axis=0)
     scores = pd.DataFrame({"precision": precision, "recall": recall, "f1": f1, "f1_low": low, "f1_high": high})
-    return scores[:-1].where(pd.Series(is_scored), axis=0), tuple(scores.iloc[-1, 2:].tolist())
+    accuracy = float(f1[-1]), float(low[-1]), float(high[-1])
+    return scores[:-1].where(pd.Series(is_scored), axis=0), accuracy
 
 
 def _measures(confusion: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -86,11 +86,10 @@ def _scale(features: np.ndarray) -> np.ndarray:
     return (units * np.linalg.norm(deviation / units)).astype(np.float32)
 
 
-def centres(points: np.ndarray, n: int, weights: np.ndarray | None = None, **options: object) -> np.ndarray:
+def centres(
+    points: np.ndarray, n: int, weights: np.ndarray | None = None, *, n_init: int = 1, **options: object
+) -> np.ndarray:
     """Of `n` k-means clusters, or of as many as there are points."""
+    means = KMeans(min(n, len(points)), n_init=n_init, random_state=0, **options)
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # some points are equal
-        return (
-            KMeans(min(n, len(points)), random_state=0, **{"n_init": 1} | options)
-            .fit(points, None, weights)
-            .cluster_centers_
-        )
+        return means.fit(points, sample_weight=weights).cluster_centers_

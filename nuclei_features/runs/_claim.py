@@ -94,9 +94,8 @@ def _check_namesakes(folder: Path, slides: list[Slide], records: dict[str, Recor
     for slide in slides:
         if (record := records.get(slide.name)) is None or record.image in ("", str(slide.image)):
             continue
-        if (earlier := Path(record.image)).is_file() and fingerprint(earlier) == record.files[0] != fingerprint(
-            slide.image
-        ):
+        earlier = Path(record.image)
+        if earlier.is_file() and fingerprint(earlier) == record.files[0] != fingerprint(slide.image):
             raise ValueError(
                 f"{folder / next(iter(record.outputs))} is the output of {earlier}, not of {slide.image}; "
                 "choose another folder, or pass --overwrite (overwrite=True)"

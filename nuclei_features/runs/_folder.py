@@ -69,9 +69,8 @@ class OutputFolder:
         if (record := self.record(name)) is None or record.files in ([], files):
             return record
         with folder_lock(self.path):
-            if (
-                latest := self.record(name)
-            ) and latest.files == record.files:  # or another job has just done the slide again
+            latest = self.record(name)
+            if latest and latest.files == record.files:  # or another job has just done the slide again
                 self._remove(name, latest)
         return None
 

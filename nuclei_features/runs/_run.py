@@ -103,9 +103,8 @@ def _complete(folder: OutputFolder, slide: Slide) -> Outcome:
         table, notes = job.read(slide)
         new = Record(job.model, {}, files, settings, job.count(table), folder.run, str(slide.image))
         if record and record.unchecked and still_holds(job, slide, table, folder.path):
-            replace(new, outputs=_marks(folder.path, job.outputs(slide.name)), run="").write(
-                folder.record_path(slide.name)
-            )
+            checked = replace(new, outputs=_marks(folder.path, job.outputs(slide.name)), run="")
+            checked.write(folder.record_path(slide.name))
             return Outcome(slide.name, "skipped", new.counts)
         with tempfile.TemporaryDirectory(dir=folder.workspace) as name:
             staged = Path(name)
