@@ -2,11 +2,9 @@
 
 import sys
 
-from sklearn.frozen import FrozenEstimator
-from sklearn.linear_model import LogisticRegression
-from sklearn.pipeline import make_pipeline
+import pandas as pd
 
-from nuclei_features import BTEncoder
+from nuclei_features import NucleiClassifier
 from nuclei_features.datasets import load_consep, make_nuclei
 
 nuclei, test = (
@@ -14,9 +12,10 @@ nuclei, test = (
     if sys.argv[1:]
     else (make_nuclei(4, mpp=0.5, random_state=0), make_nuclei(2, mpp=0.5, random_state=1))
 )
-known = nuclei.sample(50, random_state=0)
 
-# The encoder learns from every nucleus; frozen, it is not fitted again on the few that have a label.
-encoder = FrozenEstimator(BTEncoder(random_state=0).fit(nuclei))
-model = make_pipeline(encoder, LogisticRegression()).fit(known, known["type"])
+model, labels = NucleiClassifier(), pd.Series(None, nuclei.index, object)
+for _ in range(3):
+    chosen = model.suggest(nuclei, 20)
+    labels[chosen.index] = chosen["type"]  # the data set's types stand in for your clicks
+    model.fit(nuclei, labels)  # it learns from the unlabelled rows too, and prints its scores
 print(f"accuracy: {model.score(test, test['type']):.3f}")
