@@ -93,6 +93,15 @@ def test_an_encoder_that_learns_from_labels_does_not_see_the_held_out_ones(cells
     assert quiet(encoder=ByHeart()).fit(cells, some_labels(cells, 100)).scores_.loc["a", "recall"] == 0
 
 
+def test_a_number_and_its_text_are_one_class(cells):
+    numbers = some_labels(cells, 150).map({"a": 2, "b": 10, "c": 3})
+    text = numbers.map("{:.0f}".format, na_action="ignore")
+    mixed = text.where(cells.index.isin(["i0", "i1"], level="image"), numbers)
+    model = quiet(LogisticRegression()).fit(cells, mixed)
+    assert model.classes_.tolist() == ["10", "2", "3"]
+    assert (model.predict(cells) == quiet(LogisticRegression()).fit(cells, text).predict(cells)).all()
+
+
 def test_it_says_when_it_cannot_tell(cells, capsys):
     one = cells.loc[["i0"]]
     with pytest.warns(UserWarning, match="from 1 image, too few"):

@@ -62,7 +62,8 @@ def test_search_and_evaluate(lab, tmp_path):
 @pytest.mark.parametrize(
     ("command", "options", "message"),
     [
-        ("encode", ["--encoder", "bt"], "neither 'manual' nor a file"),
+        ("encode", ["--encoder", "bt"], "must be trained first"),
+        ("encode", ["--encoder", "missing"], "neither 'manual' nor a file"),
         ("encode", ["--mpp", "-1"], "mpp is -1"),
         ("encode", ["--mpp", "40"], "mpp is 40"),
         ("classify", [], "--labels"),

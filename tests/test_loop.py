@@ -195,6 +195,22 @@ def test_an_image_without_nuclei_has_the_columns_of_the_others():
     assert list(pd.read_parquet("out/000.parquet")) == list(pd.read_parquet("out/001.parquet"))
 
 
+def test_scores_are_doubted_if_the_encoder_has_seen_labels(capsys):
+    nuclei = labelled()
+    nf.SupervisedEncoder(context=False, max_epochs=1, verbose=False).fit(nuclei, nuclei["label"]).save("encoder")
+    assert run(LEARN) == 0 and "read high" not in capsys.readouterr().err
+    assert run(LEARN.replace("manual", "encoder")) == 0 and "read high" in capsys.readouterr().err
+    for subject in ("--model out/classifier.safetensors", "--encoder encoder --labels labels"):
+        assert run(f"report images outlines {subject} --out r.html") == 0
+        assert Path("r.html").read_text().count("read high") == 1
+
+
+def test_a_single_class_is_named(capsys):
+    labelled().reset_index()[["image", "x", "y"]].assign(type="tumor").to_csv("points.csv", index=False)
+    assert run(LEARN.replace("labels labels", "labels points.csv")) == 1
+    assert "all are 'tumor'" in capsys.readouterr().err
+
+
 def test_on_dask():
     from distributed import LocalCluster
 

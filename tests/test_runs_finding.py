@@ -69,6 +69,12 @@ def test_no_slide_is_segmented_twice(found, command):
     assert run(f"{command} images --labels labels --out out") == 0 and found == ["000", "001"]
 
 
+def test_a_report_takes_the_nuclei_that_its_models_run_found(found):
+    assert run("cluster images/000.png --out out") == 0
+    assert run("report images --model out/clusters.safetensors --out r.html") == 0 and found == ["000", "001"]
+    assert len(list(Path("out").rglob("nuclei.npz"))) == 1
+
+
 def test_classify_and_report_take_the_pretrained_encoder(found, capsys):
     assert [run("classify images outlines --labels labels --encoder pretrained --out out") for _ in range(2)] == [0, 0]
     assert capsys.readouterr().out.endswith("2 skipped\n")

@@ -26,12 +26,15 @@ def saved_encoder(args: Namespace) -> Any:
         return _foundation_encoder(args.encoder, args.trust_remote_code, not args.quiet)
     encoder = nf.load(path, trust_remote_code=args.trust_remote_code)
     if not hasattr(encoder, "transform"):
-        raise TypeError(f"{args.encoder} holds a {type(encoder).__name__}, not an encoder")
+        cure = "; pass it with --model" if hasattr(args, "model") and hasattr(encoder, "encoder_") else ""
+        raise TypeError(f"{args.encoder} holds a {type(encoder).__name__}, not an encoder{cure}")
     return run_here(encoder, verbose=not args.quiet)
 
 
 def _foundation_encoder(model: str, trust_remote_code: bool, verbose: bool) -> Any:
     """It gives the model's own values and learns nothing from the slides, so any rerun can join its folder."""
+    if model in ENCODERS:
+        raise ValueError(f"--encoder {model} must be trained first; pass the file that 'fit --encoder {model}' saves")
     if not nf.nn.is_foundation(model):
         raise FileNotFoundError(
             f"--encoder is {model!r}, which is neither 'manual' nor a file that 'fit' saved, nor another of "

@@ -1,4 +1,4 @@
-"""Reading as much of many slides as a fit or a report needs."""
+"""Reading as much of many slides as a fit needs."""
 
 import math
 import warnings
@@ -70,7 +70,7 @@ class Sampler:
         self.failures += len(errors)
         nuclei = concat_tables(tables)
         if needs_labels and nuclei["label"].nunique() < 2:
-            raise no_labels(self._command)
+            raise no_labels(self._command, nuclei["label"].dropna().unique())
         return nuclei
 
     def _labelled(self, slide: Slide, *, by_type: bool) -> pd.DataFrame:

@@ -214,7 +214,7 @@ def _origin(parser: Any) -> None:
     parser.add_argument(
         "--origin",
         choices=("bounds", "slide"),
-        help="where the coordinates that are read start, on a slide with bounds (default: as in the format's own tool)",
+        help="where the outlines or points count from, on a slide with bounds (default: as in the format's own tool)",
     )
 
 

@@ -8,7 +8,7 @@ import nuclei_features as nf
 
 from .._extras import require
 from ..phenotypes import draw_rows, is_fitted
-from ..runs import Study, scratch_folder
+from ..runs import Study, kept_in, scratch_folder
 from ..table import as_nuclei
 from ._inputs import files_of, slides_of
 from ._outputs import check_output
@@ -26,7 +26,10 @@ def report(args: Namespace) -> int:
     check_output(args, args.out, files_of(slides) + ([trials_path(file)] if file else []))
     with scratch_folder() as scratch:
         by_type = not any(slide.labels for slide in slides)
-        study = Study([replace(slide, scratch=scratch) for slide in slides], by_type, verbose=not args.quiet)
+        slides = [replace(slide, scratch=scratch) for slide in slides]
+        if args.model is not None:  # the run that saved it may have found these slides' nuclei already
+            slides = [kept_in(args.model.parent, slide) for slide in slides]
+        study = Study(slides, by_type, verbose=not args.quiet)
         nuclei = study.sample(needs_labels=False)
         if subject is None:  # as `classify` or `cluster` would choose
             kind = nf.NucleiClassifier if nuclei["label"].nunique() > 1 else nf.NucleiClusterer

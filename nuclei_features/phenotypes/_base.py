@@ -81,8 +81,9 @@ def is_fitted(encoder: Any) -> bool:
 
 
 def learns_from_labels(encoder: Any) -> bool:
+    """One that only looks up another's features answers for it, in `has_seen_labels`."""
     if not isinstance(encoder, BaseEstimator):
-        return False
+        return getattr(encoder, "has_seen_labels", False)
     parts = [encoder, *encoder.get_params().values()]
     return any(get_tags(part).target_tags.required for part in parts if isinstance(part, BaseEstimator))
 

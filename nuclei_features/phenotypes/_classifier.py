@@ -1,6 +1,7 @@
 """From a few labels to a class for every nucleus."""
 
 import warnings
+from dataclasses import replace
 from functools import partial
 from typing import Any, ClassVar, Self
 
@@ -21,6 +22,8 @@ from ._sample import draw_rows, row_keys
 from ._scores import Validation, validate
 from ._space import FeatureSpace
 from ._suggest import varied, worth
+
+SEEN_LABELS = "the encoder has learned from labels, so the scores read high if those were the same ones"
 
 
 def _has_probabilities(model: "NucleiClassifier") -> bool:
@@ -74,7 +77,7 @@ class NucleiClassifier(ClassifierMixin, Phenotyper):
 
         `groups`, such as each row's patient, or the name of such a column, takes the images' place in the folds.
         """
-        nuclei, y = as_nuclei(X), match_rows(X, y, "y")
+        nuclei, y = as_nuclei(X), _of_one_kind(match_rows(X, y, "y"))
         codes, classes = encode_labels(y, len(nuclei), type(self).__name__)
         pool, labelled = draw_rows(nuclei, codes)
         groups = None if groups is None else _labelled_groups(X, groups, labelled)
@@ -92,6 +95,8 @@ class NucleiClassifier(ClassifierMixin, Phenotyper):
                 return own_learn(own[train], codes[labelled[train]]).predict(own[test])
 
             self.validation_ = validate(predict, nuclei[labelled], codes[labelled], classes, groups)
+            if learns_from_labels(self.encoder) and is_fitted(self.encoder):
+                self.validation_ = replace(self.validation_, caveats=[*self.caveats_, SEEN_LABELS])
             self.labelled_keys_ = np.unique(row_keys(nuclei[codes >= 0]))
         if self.verbose:
             print(self.describe(), flush=True)
@@ -178,6 +183,22 @@ class NucleiClassifier(ClassifierMixin, Phenotyper):
     @property
     def caveats_(self) -> list[str]:
         return list(self.validation_.caveats)
+
+
+def _of_one_kind(y: Any) -> Any:
+    """Numbers among text become text, since a table's class 1 is QuPath's class "1"."""
+    if y is None:
+        return None
+    values = np.asarray(y, object)
+    if {isinstance(label, str) for label in pd.unique(values[~pd.isna(values)])} != {True, False}:
+        return y
+    return np.vectorize(_as_text, [object])(values)
+
+
+def _as_text(label: Any) -> str | None:
+    if pd.isna(label):
+        return None
+    return str(int(label) if isinstance(label, float) and label.is_integer() else label)
 
 
 def _labelled_groups(X: Any, groups: Any, labelled: np.ndarray) -> np.ndarray:

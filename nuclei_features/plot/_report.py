@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.preprocessing import FunctionTransformer
 
 from .._extras import require
 from ..encoders import Encoder
@@ -71,6 +70,17 @@ def write_report(
 
 
 @dataclass(frozen=True)
+class _KnownFeatures:
+    """Stands in for a fitted encoder, for rows that have the column `ROW`."""
+
+    features: np.ndarray
+    has_seen_labels: bool
+
+    def transform(self, nuclei: pd.DataFrame) -> np.ndarray:
+        return self.features[nuclei[ROW].to_numpy()]
+
+
+@dataclass(frozen=True)
 class _Findings:
     """A model, and what it says of a `pool` of nuclei that were drawn without regard to their labels."""
 
@@ -92,7 +102,7 @@ class _Findings:
         rows = pool if is_model else np.union1d(pool, labelled)
         features = np.asarray(encoder.transform(nuclei.iloc[rows]), np.float32)
         if not is_model:
-            known = FunctionTransformer(lambda some: features[some[ROW].to_numpy()])
+            known = _KnownFeatures(features, learns_from_labels(encoder))
             model = _learned(known, nuclei.iloc[rows].assign(**{ROW: np.arange(len(rows))}), labels[rows])
             features = features[np.searchsorted(rows, pool)]
         return cls(
@@ -141,7 +151,8 @@ def _trust(findings: _Findings) -> Iterator[str]:
             "Slide effect",
             f"Of the ten nuclei whose features are nearest to a nucleus's, {own:.0%} are from its own image; chance "
             f"would give {chance:.0%}. Some excess is real, since images differ in their cells and neighbours share "
-            "their surroundings. Near 100%, the features follow the slide, and classes may not carry over to others.",
+            "their surroundings. The more there is, the more the features may follow the slide; scores from held-out "
+            "images show whether classes carry over to others all the same.",
         )
 
 
@@ -151,8 +162,6 @@ def _scores(model: NucleiClassifier, findings: _Findings) -> str:
     columns = {"class": list(map(class_name, scores.index)), "labels": scores["labels"].map("{:,}".format)}
     columns |= {"precision": shown["precision"], "recall": shown["recall"], "F1": shown["f1"]}
     columns["95% interval"] = shown["f1_low"] + " to " + shown["f1_high"]
-    if not findings.is_given and learns_from_labels(findings.encoder):
-        caveats.append("the encoder learned from labels, so these scores read high if they were the same ones")
     whose = "from the fit of the classifier in use" if findings.is_given else "of a classifier fitted to these labels"
     caption = (
         f"{model.describe().splitlines()[0]}. These scores are {whose}. Precision is the share of a predicted class "

@@ -6,6 +6,7 @@ from ._mitoses import detect_mitoses
 from ._phenotypes import TO_LABEL, PhenotypeRun
 from ._segment import segment_slides
 from ._slides import Slide, check_apart, list_slides
+from ._store import kept_in
 from ._study import Study, no_labels
 from ._tables import four_nuclei, run_here
 from ._workspace import scratch_folder
@@ -21,6 +22,7 @@ __all__ = [
     "detect_mitoses",
     "encode_slides",
     "four_nuclei",
+    "kept_in",
     "list_slides",
     "no_labels",
     "run_here",

@@ -12,7 +12,6 @@ import pandas as pd
 
 from ..cohort import check_distance
 from ..export import write_csv, write_points
-from ..files.formats import RECORDS
 from ..files.names import natural_order
 from ..files.outputs import check_folder
 from ..phenotypes import NucleiClassifier, draw_rows, is_fitted
@@ -23,7 +22,7 @@ from ._folder import OutputFolder
 from ._phenotype_job import PhenotypeJob
 from ._run import run
 from ._slides import Slide
-from ._store import Features, fitted_once
+from ._store import Features, fitted_once, store_of
 from ._study import Study
 from ._tables import table_suffix
 from ._workspace import folder_lock, workspace
@@ -53,7 +52,7 @@ class PhenotypeRun:
         if self.out.exists():  # a model that is not known yet is admitted as any new one is
             with claim(self.out, self._job(None), self.slides, overwrite=self.overwrite):
                 pass
-        store = self.out.absolute() / RECORDS / "kept"
+        store = store_of(self.out)
         by_type = is_classifier and not any(slide.labels for slide in self.slides)
         study = Study([replace(slide, scratch=store) for slide in self.slides], by_type, self.scheduler, self.verbose)
         sample = _sample(study, store, needs_labels=is_classifier)
@@ -108,7 +107,7 @@ class PhenotypeRun:
                 Companions(self.out, self.command).publish(job.content_key, staged, own_files)
             elif not records:
                 Companions(self.out, self.command).drop_unless(job.content_key, [SUMMARY])
-        if n_unsized := sum(slide.mpp is None for slide in slides):
+        if n_unsized := sum(slide.mpp is None and results["status"][slide.name] != "failed" for slide in slides):
             warnings.warn(
                 f"{SUMMARY} has no densities or mixing for {n_unsized} images of unknown pixel size; pass --mpp",
                 stacklevel=2,

@@ -8,7 +8,7 @@ import shutil
 import zlib
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +20,7 @@ from .._identity import identity
 from .._saving import load
 from ..cohort import tissue_or_nan
 from ..files.atomic import atomic_write
+from ..files.formats import RECORDS
 from ..images import Image
 from ..table import as_nuclei
 from ._job import Model
@@ -27,6 +28,19 @@ from ._slides import Slide
 from ._tables import ROWS_IN_A_PART, in_parts, run_here
 
 ROW = "stored_row"  # the column in which a sample's rows say where they are in their slide's table
+
+
+def store_of(out: Path) -> Path:
+    return out.absolute() / RECORDS / "kept"
+
+
+def kept_in(out: Path, slide: Slide) -> Slide:
+    """The slide, to be read from what a run on the folder `out` has kept of it, if one has."""
+    stored = replace(slide, scratch=store_of(out))
+    with suppress(OSError, ValueError):  # a bad slide is reported when its turn comes
+        if stored.kept_folder().is_dir():
+            return stored
+    return slide
 
 
 @dataclass(frozen=True)
@@ -70,6 +84,7 @@ class StoredEncoder:
     """Stands in for a fitted encoder, for rows that have the column `ROW`. `files` are by image."""
 
     files: dict[str, Path]
+    has_seen_labels: bool
 
     def transform(self, nuclei: pd.DataFrame) -> np.ndarray:
         places, features = nuclei[ROW].to_numpy(), np.empty((0, 0), np.float32)

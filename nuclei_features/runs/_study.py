@@ -1,7 +1,7 @@
 """The passes over all slides that come before a model of them: reading their nuclei, and encoding those."""
 
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
 from dataclasses import dataclass, field
 from functools import partial
@@ -12,8 +12,9 @@ import numpy as np
 import pandas as pd
 
 from .._progress import counting
+from ..export import class_name
 from ..files.errors import SlideFailed
-from ..phenotypes import Quotas, draw_rows
+from ..phenotypes import Quotas, draw_rows, learns_from_labels
 from ..table import as_nuclei, concat_tables
 from ._dask import map_on_dask
 from ._slides import Slide
@@ -48,8 +49,9 @@ class Study:
         shares = Quotas.shared_by(len(self.slides), len(first))
         quotas = Quotas(SPARE * shares.pool, SPARE * shares.labelled)
         tables = self._drawn(first, quotas)
-        if needs_labels and len({label for table in tables.values() for label in table["label"].dropna().unique()}) < 2:
-            raise next(iter(self.errors.values()), no_labels("classify"))
+        classes = {class_name(label) for table in tables.values() for label in table["label"].dropna().unique()}
+        if needs_labels and len(classes) < 2:
+            raise next(iter(self.errors.values()), no_labels("classify", classes))
         names = {slide.name for slide in first}
         tables |= self._drawn([slide for slide in self.slides if slide.name not in names], quotas)
         if not any(map(len, tables.values())):
@@ -70,7 +72,8 @@ class Study:
         files = {slide.name: file for slide, file in self._map(_encode, features, slides, "encoding")}
         if not files:
             raise next(reversed(self.errors.values()))
-        return StoredEncoder(files), sample[sample.index.isin(list(files), "image")]
+        stored = StoredEncoder(files, learns_from_labels(features.encoder))
+        return stored, sample[sample.index.isin(list(files), level="image")]
 
     def _map(
         self, function: Callable[[Any, Slide], T], shared: Any, slides: list[Slide], title: str
@@ -91,8 +94,12 @@ class Study:
                     warnings.warn(f"{slide.name} is left out: {result}", SlideFailed, stacklevel=1)
 
 
-def no_labels(command: str) -> ValueError:
-    return ValueError(f"{command} needs labels of two classes or more; pass QuPath annotations with --labels")
+def no_labels(command: str, classes: Iterable[Any] = ()) -> ValueError:
+    """`classes` has the only class that was found, if any was."""
+    need = f"{command} needs labels of two classes or more"
+    if names := [class_name(own) for own in classes]:
+        return ValueError(f"{need}, but all are {names[0]!r}; label some other nuclei too, and pass them with --labels")
+    return ValueError(f"{need}, but no nucleus has one; pass classified QuPath annotations with --labels")
 
 
 def _attempt(function: Callable[[Any, Slide], T], shared: Any, slide: Slide) -> tuple[Slide, T | Exception]:
