@@ -86,3 +86,13 @@ def test_bad_domains(nuclei, monkeypatch):
     for encoder in (nf.ManualEncoder(), nf.NeighborhoodEncoder(nf.ManualEncoder())):
         with pytest.raises(TypeError, match="domains"):
             encoder.fit_transform(nuclei, domains="image")
+
+
+def test_a_join_gives_domains_to_the_part_that_uses_them(nuclei):
+    table, plain = nuclei[::4], nf.NeighborhoodEncoder(nf.ManualEncoder())
+    assert nf.JoinedEncoder(plain, nf.BTEncoder(**QUICK)).fit(table, domains="image").other_.spread_ is not None
+    with pytest.raises(TypeError, match="neither encoder"):
+        nf.JoinedEncoder(plain, plain).fit(table, domains="image")
+    with sklearn.config_context(enable_metadata_routing=True):
+        asking = make_pipeline(nf.BTEncoder(**QUICK).set_fit_request(domains=True))
+        assert nf.JoinedEncoder(plain, asking).fit(table, domains="image").other_[0].spread_ is not None

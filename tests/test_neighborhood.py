@@ -28,3 +28,9 @@ def test_only_the_needed_nuclei_are_encoded(nuclei, monkeypatch):
 def test_a_lone_nucleus_is_its_own_neighbour(nuclei, image):
     features = nf.NeighborhoodEncoder(nf.ManualEncoder()).fit(nuclei).transform([image])
     np.testing.assert_array_equal(features[:, :68], features[:, 68:])
+
+
+def test_wrappers_within_wrappers_give_each_column_its_own_name(nuclei):
+    near = nf.NeighborhoodEncoder(nf.NeighborhoodEncoder(nf.ManualEncoder()))
+    names = nf.JoinedEncoder(nf.JoinedEncoder(near, near), near).fit(nuclei).get_feature_names_out()
+    assert len(set(names)) == len(names) == 3 * 4 * 68

@@ -6,12 +6,11 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.base import clone
 from sklearn.utils import check_scalar
-from sklearn.utils.validation import has_fit_parameter
 
 from ..table import NucleiArray
 from ..views.tiles import some_rows
 from ._base import Chunks
-from ._wrapper import Wrapper, fit_inner, inner_columns, inner_features
+from ._wrapper import Wrapper, fit_inner, followed_by, inner_columns, inner_features, takes_domains
 
 SPREAD_ROWS = 2000
 ROWS_AT_A_TIME = 50_000
@@ -61,7 +60,7 @@ class JoinedEncoder(Wrapper):
     def _fit(self, nuclei: NucleiArray, y: Any, domains: Any = None, **params: Any) -> None:
         check_scalar(self.weight, "weight", Real, min_val=0)
         parts = self.encoder_, self.other_ = clone(self.encoder), clone(self.other)
-        takers = [part for part in parts if domains is not None and has_fit_parameter(part, "domains")]
+        takers = [part for part in parts if domains is not None and takes_domains(part)]
         if domains is not None and not takers:
             raise TypeError("domains were given, but the fit of neither encoder takes them")
         for part in parts:
@@ -71,10 +70,7 @@ class JoinedEncoder(Wrapper):
         self.spreads_ = np.where(spreads < LEAST_SPREAD, 1, spreads).astype(np.float32)
         self.mpp_ = getattr(self.encoder_, "mpp_", self.mpp_)
         names, others = (inner_columns(part, nuclei) for part in parts)
-        prefix = "other_"
-        while set(names) & {prefix + name for name in others}:  # the first is joined itself
-            prefix += "other_"
-        self.feature_names_out_ = np.array([*names, *(prefix + name for name in others)], object)
+        self.feature_names_out_ = followed_by(names, others, "other_")
 
     def _encode(self, nuclei: NucleiArray) -> Chunks:
         order = np.argsort(nuclei.codes, kind="stable")  # so that an image is not read for every part of the rows

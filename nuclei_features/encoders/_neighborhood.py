@@ -14,7 +14,7 @@ from sklearn.utils.validation import has_fit_parameter
 from ..table import NucleiArray
 from ._base import Chunks
 from ._neighbour_groups import neighbour_groups
-from ._wrapper import Wrapper, fit_inner, inner_columns, inner_features
+from ._wrapper import Wrapper, fit_inner, followed_by, inner_columns, inner_features
 
 
 class NeighborhoodEncoder(Wrapper):
@@ -101,7 +101,7 @@ class NeighborhoodEncoder(Wrapper):
 
     def _name_features(self, nuclei: NucleiArray) -> None:
         names = inner_columns(self.encoder_, nuclei)
-        self.feature_names_out_ = np.array([*names, *(f"neighbors_{name}" for name in names)], object)
+        self.feature_names_out_ = followed_by(names, names, "neighbors_")
 
     def _encode(self, nuclei: NucleiArray) -> Chunks:
         for rows, needed, own, means in neighbour_groups(nuclei, self.n_neighbors):

@@ -4,6 +4,9 @@ from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
+from sklearn import get_config
+from sklearn.utils.metadata_routing import get_routing_for_object
+from sklearn.utils.validation import has_fit_parameter
 
 from ..table import NucleiArray
 from ..views.resample import pixel_size
@@ -24,6 +27,16 @@ class Wrapper(Encoder):
         """The inner encoders do."""
 
 
+def takes_domains(encoder: Any) -> bool:
+    """Whether `domains` that are given to its `fit` reach an encoder that uses them."""
+    if isinstance(encoder, Wrapper):
+        return any(takes_domains(getattr(encoder, name)) for name in encoder.inner_names)
+    if has_fit_parameter(encoder, "domains"):
+        return True
+    is_routing = get_config()["enable_metadata_routing"]
+    return is_routing and bool(get_routing_for_object(encoder).consumes("fit", ["domains"]))
+
+
 def fit_inner(encoder: Any, nuclei: NucleiArray, y: Any, **params: Any) -> None:
     table = _as_table(nuclei)
     encoder.fit(table, _beside(table, y), **{name: _beside(table, own) for name, own in params.items()})
@@ -38,6 +51,14 @@ def inner_columns(encoder: Any, nuclei: NucleiArray) -> np.ndarray:
         return encoder.get_feature_names_out()
     except AttributeError:
         return numbered("feature", inner_features(encoder, nuclei[:1]).shape[1])
+
+
+def followed_by(names: np.ndarray, others: np.ndarray, prefix: str) -> np.ndarray:
+    """The columns `names`, then `others` behind a prefix. It is repeated if a wrapper inside has used it already."""
+    repeated = prefix
+    while set(names) & {f"{repeated}{name}" for name in others}:
+        repeated += prefix
+    return np.array([*names, *(f"{repeated}{name}" for name in others)], object)
 
 
 def _beside(table: pd.DataFrame, values: Any) -> Any:
