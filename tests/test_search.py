@@ -1,6 +1,7 @@
 import subprocess
 import sys
 import time
+import warnings
 
 import numpy as np
 import optuna
@@ -11,6 +12,7 @@ from sklearn.model_selection import GroupKFold, cross_val_score
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline, make_union
 from sklearn.preprocessing import FunctionTransformer
+from skorch.callbacks import Callback
 
 import nuclei_features as nf
 from nuclei_features.encoders import Rehearsal, RowMemo, SharedWork, _trained
@@ -241,6 +243,11 @@ def test_a_setting_that_shines_at_first_must_hold_up(scripted, full_scores, wins
     assert search.best_params_ == ({"value": 1} if wins else {}) and search.best_encoder_.value == wins
 
 
+@pytest.mark.parametrize(("loss", "wins"), [(0.499, False), (0.3, True)])
+def test_a_loss_must_hold_up_too(scripted, loss, wins):
+    assert bool(scripted(lambda value, *_: -loss if value else -0.5, [1]).best_params_) == wins
+
+
 def test_a_single_split_still_gives_two_folds(scripted, nuclei):
     split = next(nf.ImageKFold(2).split(nuclei))
     assert not scripted(lambda v, fold, rung: [0.99, 0.49][fold] if v else 0.5, [1], cv=[split]).best_params_
@@ -290,6 +297,26 @@ def test_rungs_shorten_a_training_however_deep_it_lies(nuclei, monkeypatch):
     nf.EncoderSearch([encoder], n_trials=1).fit(nuclei, nuclei["type"])
     first, *folds, refit = (schedule.taken for _, _, _, schedule, *_ in trainings)
     assert first == 2 and len(folds) == 2 and min(folds) > 8 and refit == np.ceil(4 * len(nuclei) / 16)
+
+
+def test_a_short_training_that_a_callback_stops_does_not_pass_for_the_whole_one(nuclei, monkeypatch):
+    class Stop(Callback):
+        def on_epoch_end(self, net, **kwargs):
+            raise KeyboardInterrupt  # as skorch's EarlyStopping does
+
+    monkeypatch.setattr(_rounds, "FIRST", FIRST._replace(least_steps=12))
+    trainings = spy(monkeypatch, _trained, "train")
+    nf.EncoderSearch([quick_bt(max_epochs=20, callbacks=[Stop()])], n_trials=1).fit(nuclei, nuclei["type"])
+    first, *folds, _ = (schedule for _, _, _, schedule, *_ in trainings)
+    assert first.taken < first.steps == 12 and len(folds) == 2
+
+
+def test_trials_do_not_repeat_a_warning(nuclei):
+    encoder, spaces = nf.PretrainedEncoder(), {"p": {"n_components": [4, 8, 16]}}
+    with warnings.catch_warnings(record=True, action="default") as caught:
+        nf.EncoderSearch({"p": encoder}, search_spaces=spaces).fit(nuclei, nuclei["type"])
+    *of_trials, _ = (str(warning.message) for warning in caught if "no pixel size" in str(warning.message))
+    assert len(set(of_trials)) == len(of_trials) > 0
 
 
 def test_trials_share_their_windows_and_the_frozen_network(nuclei, monkeypatch):

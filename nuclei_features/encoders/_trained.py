@@ -194,7 +194,8 @@ class TrainedEncoder(Encoder):
         )
         final_epoch = min(len(sample) * rehearsal.growth, self.max_samples or np.inf) / lesson.batch_size
         final_steps = budget.steps(final_epoch, self._usual_steps, MOST_EPOCHS)
-        was_stopped = schedule.progress < 1  # by a callback, which is its own length too
+        # Where a callback stops it is its own length too, but only on the whole schedule.
+        was_stopped = schedule.progress < 1 and not is_rough
         rehearsal.note(schedule.step_seconds, schedule.taken, schedule.taken if was_stopped else steps, final_steps)
         self.spread_ = spread if lesson.domains.size else None
         if settle(held) < COLLAPSED:

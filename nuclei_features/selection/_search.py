@@ -3,7 +3,8 @@
 import math
 import uuid
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from numbers import Integral, Real
 from pathlib import Path
 from typing import Any, Self
@@ -118,8 +119,7 @@ class EncoderSearch(TransformerMixin, BaseEstimator):
         candidates = Candidates.of(self.encoders, self.search_spaces, self.combine)
         name, seed = self._study_name(validator, candidates), int(generator(self.random_state).integers(2**31))
         candidates.seed(int(self.random_state) if isinstance(self.random_state, Integral) else seed)
-        with quiet(), warnings.catch_warnings():
-            warnings.filterwarnings("ignore", ".*encoding has collapsed")  # a trial's score says so
+        with quiet(), _warning_once():
             study = open_study(self.storage, name)
             with counting(self.n_trials, "EncoderSearch", self.verbose, "trials", delay=0) as bar:
                 rounds = Rounds(study, candidates, validator, timetable, n_trials, self.n_trials is not None, seed, bar)
@@ -158,7 +158,8 @@ class EncoderSearch(TransformerMixin, BaseEstimator):
         nuclei = as_nuclei(X)
         X = X if isinstance(X, pd.DataFrame) else pd.DataFrame({"nucleus": nuclei})
         codes = encode_labels(y, len(X), "EncoderSearch")[0]
-        y, known = np.asarray(y).ravel() if (codes >= 0).all() else np.asarray(y, object).ravel(), codes >= 0
+        known = codes >= 0
+        y = np.asarray(y, None if known.all() else object).ravel()
         cv = ImageKFold(int(self.cv)) if isinstance(self.cv, Integral) else check_cv(self.cv)
         groups = None if groups is None else np.asarray(groups)
         folds = cv.split(X, y if isinstance(cv, ImageKFold) else codes, groups)
@@ -189,6 +190,22 @@ class EncoderSearch(TransformerMixin, BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.two_d_array, tags.target_tags.required = False, True
         return tags
+
+
+@contextmanager
+def _warning_once() -> Iterator[None]:
+    """Each trial would repeat a warning: Python forgets what it has shown whenever a library changes the filters."""
+    shown, show = set[str](), warnings.showwarning
+
+    def show_if_new(message: Warning | str, *details: Any, **named: Any) -> None:
+        if str(message) not in shown:
+            shown.add(str(message))
+            show(message, *details, **named)
+
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*encoding has collapsed")  # a trial's score says so
+        warnings.showwarning = show_if_new  # type: ignore[assignment]
+        yield
 
 
 def _refitted(

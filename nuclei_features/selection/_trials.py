@@ -125,8 +125,9 @@ class Validator:
 
 
 def standard_error(score: float, n_rows: int) -> float:
-    """Of an accuracy on so many rows; 0 for a score that is no share."""
-    return math.sqrt(max(score * (1 - score), 0) / n_rows)
+    """Of an accuracy on so many rows. A score that is no share, such as a loss, is taken to vary by its own size."""
+    variance = score * (1 - score) if 0 <= score <= 1 else score**2
+    return math.sqrt(variance / n_rows)
 
 
 def holds_up(scores: Sequence[float], rival: Sequence[float], n_rows: int) -> bool:
