@@ -159,7 +159,8 @@ def test_a_crop_without_surroundings_has_an_empty_ring(image):
     [
         ({"mpp": None}, "measures in µm.*pass mpp="),
         ({"families": "colour"}, "families is 'colour'.*'stains'"),
-        ({"families": []}, "one or more"),
+        ({"families": []}, "or a list of them"),
+        ({"families": {"shape", "stains"}}, "or a list of them"),
         ({"stains": "dab"}, "two or three"),
         ({"stains": ["dab", "dab"]}, "too alike"),
         ({"stains": {"a": (1, 2), "b": (1, 0, 0)}}, "three numbers"),

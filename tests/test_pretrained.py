@@ -38,6 +38,12 @@ def test_a_users_module(nuclei, tmp_path):
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.parametrize("name", ["model", "tile_size"])
+def test_a_parameter_that_cannot_be_none_is_named(nuclei, name):
+    with pytest.raises(TypeError, match=f"^{name} "):
+        nf.PretrainedEncoder(**{name: None}).fit(nuclei)
+
+
 def test_without_weights_the_error_says_what_to_do(monkeypatch, nuclei):
     def offline(*args):
         raise ConnectionError

@@ -86,10 +86,10 @@ class MorphologyEncoder(MeasuringEncoder):
             "cytoplasm": Cytoplasm(unmixing, _length("ring_um", self.ring_um)),
             "crowding": Crowding(),
         }
-        names = _distinct(self.families)
+        names = _as_list(self.families)
         if not names or not all(name in FAMILIES for name in names):
-            raise ValueError(f"families is {self.families!r}, but must be one or more of {FAMILIES}")
-        self.families_ = [known[name] for name in names]
+            raise ValueError(f"families is {self.families!r}, but must be one of {FAMILIES}, or a list of them")
+        self.families_ = [known[name] for name in dict.fromkeys(names)]
         return self._fit_columns(nuclei, [column for family in self.families_ for column in family.names])
 
     def _measure(self, tile: Tile) -> np.ndarray:
@@ -98,9 +98,9 @@ class MorphologyEncoder(MeasuringEncoder):
         return np.hstack([family.measure(specimen) for family in self.families_], dtype=np.float32)
 
 
-def _distinct(values: Any) -> list[Any]:
-    """One value or several, as a list without repeats."""
-    return list(dict.fromkeys(np.ravel(np.array(values, object))))
+def _as_list(values: Any) -> list[Any]:
+    """From one value, or a sequence of them."""
+    return np.ravel(np.array(values, object)).tolist()
 
 
 def _length(name: str, value: Any) -> float:
@@ -110,6 +110,6 @@ def _length(name: str, value: Any) -> float:
 
 
 def _lengths(name: str, values: Any) -> list[float]:
-    if not (lengths := [_length(name, value) for value in _distinct(values)]):
+    if not (lengths := [_length(name, value) for value in _as_list(values)]):
         raise ValueError(f"{name} is empty; pass one or more lengths in µm")
-    return lengths
+    return list(dict.fromkeys(lengths))

@@ -2,6 +2,7 @@
 
 import copy
 from numbers import Integral, Real
+from os import PathLike
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -57,7 +58,8 @@ class PretrainedEncoder(Encoder):
     trust_remote_code : bool, default=False
         Allow a foundation model to run the Python code that comes with it.
     precision : {"float32", "bfloat16"}, default="float32"
-        Of a foundation model. "bfloat16" is faster on hardware that has it, and far slower on any other.
+        Of a foundation model. "bfloat16" is faster on hardware that has it, and far slower on any other. The tissue
+        network chooses its own: 8 bits if `fit` runs on a CPU with AVX2, and else float32.
     mpp : float, optional
         µm per pixel of the crops and images that state none.
     max_samples : int or None, default=20000
@@ -143,7 +145,8 @@ class PretrainedEncoder(Encoder):
 
     def _fit(self, nuclei: NucleiArray, y: Any, **params: Any) -> np.ndarray | None:
         self._check_parameters()
-        self.precision_, raw = Runtime.on(self.device, self.precision).precision, None
+        self.precision_ = Runtime.on(self.device, self.precision).precision
+        raw = None  # the sample's values, which are read only if something is learnt from them
         if self._is_tissue():
             network = copy.deepcopy(shipped_network().tissue)
             self.reader_: Reader = TissueReader(Surroundings.shipped(network, Runtime.on(self.device)))
@@ -171,7 +174,12 @@ class PretrainedEncoder(Encoder):
     def _check_parameters(self) -> None:
         if self.mode not in MODES or (isinstance(self.model, torch.nn.Module) and self.mode == "tile"):
             raise ValueError(f"mode is {self.mode!r}, but must be one of {MODES}, and not 'tile' for a module")
-        for name in ("n_components", "max_samples", "tile_size"):
+        if not isinstance(self.model, str | PathLike | torch.nn.Module):
+            raise TypeError(
+                f"model is {self.model!r}, but must be a name such as 'pathology', a path or a torch module"
+            )
+        check_scalar(self.tile_size, "tile_size", Integral, min_val=1)
+        for name in ("n_components", "max_samples"):
             if getattr(self, name) is not None:
                 check_scalar(getattr(self, name), name, Integral, min_val=1)
         if not isinstance(self.model_options, dict | None):

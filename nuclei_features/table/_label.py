@@ -81,7 +81,7 @@ def labels_from(paths: list[Path], source: Source, origin: str | None = None) ->
             where = first_few([f"({x:.0f}, {y:.0f})" for x, y in places[:100]])
             notes.append(f"{len(places)} {what}, at {where}")
     if unclassified and not len(codes):
-        notes.append(f"none of its {unclassified} objects has a class")
+        notes.append(f"none of its {unclassified} objects has a class (one that classify predicted does not count)")
     return np.array([*classes, None, None], object)[found], [f"{', '.join(map(str, paths))}: {note}" for note in notes]
 
 
