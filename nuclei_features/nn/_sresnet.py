@@ -1,6 +1,7 @@
 """The small ResNet that encodes a nucleus."""
 
 from collections.abc import Sequence
+from typing import Any
 from numbers import Integral
 
 import torch
@@ -60,7 +61,7 @@ class SResNet(nn.Module):
         blocks = tuple(depth) if isinstance(depth, Sequence) else (depth,) * 3
         if len(blocks) != 3 or not all(isinstance(n, Integral) and n >= 1 for n in blocks):
             raise ValueError(f"depth is {depth!r}, but must be a positive integer, or one for each of three stages")
-        self.config = {
+        self.config: dict[str, Any] = {
             "depth": blocks,
             "width": width,
             "in_channels": in_channels,
