@@ -1,8 +1,8 @@
 """The small ResNet that encodes a nucleus."""
 
 from collections.abc import Sequence
-from typing import Any
 from numbers import Integral
+from typing import Any
 
 import torch
 from torch import Tensor, nn
