@@ -59,18 +59,11 @@ def test_a_deep_png_has_the_scale_of_its_array(tmp_path):
 
 
 @TILINGS
-@pytest.mark.parametrize("white", [255, 4095, 65535])
-@pytest.mark.parametrize("light", [1, 0.1])
-def test_16_bits_without_a_header_have_one_scale_however_they_are_stored(tmp_path, image, tile, white, light):
-    expected = np.rint(light * image.astype(float))
-    expected[:48] //= 32  # whole tiles that would pass for a shallower image's
-    deep = np.rint(expected / 255 * white).astype(np.uint16)
-    tifffile.imwrite(tmp_path / "a.tif", deep, tile=tile)
-    (tmp_path / "a.png").write_bytes(imagecodecs.png_encode(deep))
-    opaque = np.dstack([deep, np.full(deep.shape[:2], 65535, np.uint16)])
-    for source in (tmp_path / "a.tif", tmp_path / "a.png", deep, deep.astype(">u2"), opaque):
-        np.testing.assert_array_equal(Image(source).read(0, 0, 16, 16), expected[:16, :16])
-        np.testing.assert_array_equal(whole(source), expected)
+def test_a_dim_image_reads_dim_however_it_is_stored(tmp_path, image, tile):
+    tifffile.imwrite(tmp_path / "a.tif", image.astype(np.uint16), tile=tile)
+    for source in (tmp_path / "a.tif", image.astype(np.uint16)):
+        with pytest.warns(UserWarning, match="nearly black"):
+            np.testing.assert_array_equal(whole(source), np.rint(image / 257))
 
 
 @pytest.mark.parametrize("name", ["a.png", "a.tif", "tiled.tif"])

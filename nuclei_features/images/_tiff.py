@@ -11,7 +11,7 @@ from ..files.pixels import ArrayPixels
 from . import _tiff_header as header
 from ._pixels import Picture, Pixels
 from ._plain import check_untiled, upright
-from ._rgb import NOT_BRIGHTFIELD, Alpha, as_rgb, bits_in_use, is_16_bit, white_of
+from ._rgb import NOT_BRIGHTFIELD, Alpha, as_rgb, white_of
 from ._slide import open_slide
 from ._tiff_pixels import TiffPixels
 
@@ -22,8 +22,6 @@ def open_tiff(path: Path) -> Picture:
         if header.is_scanner_format(tiff):  # whose colour space and pixel size are its vendor's own
             return open_slide(path)
         series, bits = tiff.series[0], header.significant_bits(tiff)
-        if bits is None and is_16_bit(series.dtype):
-            bits = bits_in_use(TiffPixels(series).chunks())
         stored = [TiffPixels(level, white_of(series.dtype, bits)) for level in series.levels]
         page, finest = series.keyframe, stored[0]
         order, alpha = header.colour_order(tiff, finest.channels), header.alpha_of(page)
@@ -72,7 +70,7 @@ def _palette(page: Any) -> np.ndarray | None:
     """The standard asks for 16 bits a colour, but some programs write 8."""
     if (colours := page.colormap) is None:
         return None
-    return colours.T.astype(np.uint8) if colours.max() <= 255 else as_rgb(colours.T[None], bits=16)[0]
+    return colours.T.astype(np.uint8) if colours.max() <= 255 else as_rgb(colours.T[None])[0]
 
 
 def _check_padding(pixels: TiffPixels) -> None:

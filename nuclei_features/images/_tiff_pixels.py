@@ -1,7 +1,6 @@
 """The stored values of one level of a TIFF, decoded a tile or a strip at a time."""
 
 import math
-from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -51,14 +50,6 @@ class TiffPixels:
                 target = region[..., channel : channel + self._samples]
                 paste_chunks(partial(self._chunk_at, file, page, plane), self.chunk, target, top, left)
         return region if self.channels > 1 else region[..., 0]
-
-    def chunks(self) -> Iterator[np.ndarray]:
-        """Every stored chunk once, in an order that soon has been everywhere."""
-        (height, width), (down, across) = self.shape[:2], self.chunk
-        for index in np.random.default_rng(0).permutation(self._down * self._across).tolist():
-            top, left = index // self._across * down, index % self._across * across
-            if self.is_stored(left, top):
-                yield self.read(top, left, min(top + down, height), min(left + across, width))
 
     def is_stored(self, x: int, y: int) -> bool:
         return bool(self._counts[0, self._index(0, y, x)])

@@ -28,9 +28,8 @@ def extract_nuclei(
     Parameters
     ----------
     image : array of shape (height, width, 3 or 4)
-        8-bit, 16-bit, or floats from 0 to 1. In 16 bits, white is the least of 255, 4095 and 65535 that no value
-        exceeds. Alpha is ignored, except that transparent black, which is how slide readers return what was not
-        scanned, is white.
+        8-bit, 16-bit (where white is 65535), or floats from 0 to 1. Alpha is ignored, except that transparent
+        black, which is how slide readers return what was not scanned, is white.
     labels : array of shape (height, width)
         0 is background. Binary if it is boolean or its only other value is 1, 255 or 65535; else instance ids.
     types : array of shape (height, width) or mapping, optional
