@@ -5,7 +5,7 @@ import gzip
 import json
 import math
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -66,7 +66,7 @@ def write_geojson(
     if not is_file:
         path.mkdir(parents=True, exist_ok=True)
     elif not names:
-        write_features(path, iter(()))
+        write_features(path, [])
     stated = (
         nuclei["object_id"].to_numpy(object)
         if "object_id" in getattr(nuclei, "columns", ())
@@ -80,7 +80,7 @@ def write_geojson(
         )
 
 
-def write_features(path: Path, features: Iterator[dict[str, Any]]) -> None:
+def write_features(path: Path, features: Iterable[dict[str, Any]]) -> None:
     opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
     encode = json.JSONEncoder(separators=(",", ":"), check_circular=False, allow_nan=False).encode
     with atomic_write(path) as temporary, opener(temporary, "wt", encoding="utf-8") as file:
