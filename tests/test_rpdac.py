@@ -71,7 +71,7 @@ def test_each_step_changes_only_its_own_weights():
 
     with seeded(0):
         network, x = nn.Sequential(nn.Linear(3, 4), nn.BatchNorm1d(4)), torch.randn(8, 3)
-    states, watching, batches = [], Watching(), iter([({"input": x}, torch.ones(8, 4))] * 3)
+    states, watching, batches = [], Watching(), repeat(({"input": x}, torch.ones(8, 4)))
     watching.on_train_begin = lambda net, **kwargs: setattr(watching, "net", net)
     adaptation = Adaptation(network, network, 4, np.arange(8)[:, None] % 2, show, 8, 1.0, np.random.default_rng(0))
     settings = Schedule(3), Optimisation(0.01, 0.1), Runtime.on("cpu")

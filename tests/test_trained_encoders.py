@@ -66,7 +66,8 @@ def gain_from_training(encoder, columns):
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_the_close_up_learns(kind):
-    encoder = kind(context=False, inject_size=False, max_epochs=60, batch_size=32, width=8, random_state=0)
+    epochs = 100 if kind is nf.BTEncoder else 60
+    encoder = kind(context=False, inject_size=False, max_epochs=epochs, batch_size=32, width=8, random_state=0)
     assert gain_from_training(encoder, r"_\d") > 0.05
 
 

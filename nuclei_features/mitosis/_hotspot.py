@@ -75,10 +75,11 @@ def find_hotspot(
     points = opened.check_inside(mitoses_of(detections, threshold), "detections") + 0.5
     tissue = _Tissue(opened)
     if tissue.mm2 <= mm2:
-        return Hotspot(len(points), tissue.mm2, 0.0, 0.0, *tissue.end.tolist(), opened.corner)
+        width, height = tissue.end.tolist()
+        return Hotspot(len(points), tissue.mm2, 0.0, 0.0, width, height, opened.corner)
     centre, reach, count = _most_active(tissue, KDTree(points), mm2)
-    edges = np.concatenate([(centre - reach).clip(0), np.minimum(centre + reach, tissue.end)])
-    return Hotspot(count, float(mm2), *edges.tolist(), opened.corner)
+    (left, top), (right, bottom) = (centre - reach).clip(0).tolist(), np.minimum(centre + reach, tissue.end).tolist()
+    return Hotspot(count, float(mm2), left, top, right, bottom, opened.corner)
 
 
 class _Tissue:
