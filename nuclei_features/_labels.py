@@ -17,3 +17,18 @@ def encode_labels(y: Any, n_rows: int, user: str) -> tuple[np.ndarray, np.ndarra
     if len(classes) < 2:
         raise ValueError(f"y has {len(classes)} class(es) apart from missing values, but {user} needs at least 2")
     return codes, np.array(classes.tolist())
+
+
+def class_name(label: Any) -> str:
+    """A whole number is named alike whether or not missing values have made it a float."""
+    return str(int(label) if isinstance(label, float) and label.is_integer() else label)
+
+
+def of_one_kind(labels: Any) -> Any:
+    """Numbers among text become text, since a table's class 1 is QuPath's class "1"."""
+    values = np.array(labels, object)
+    is_known = ~np.asarray(pd.isna(values))
+    if {isinstance(label, str) for label in pd.unique(values[is_known])} != {True, False}:
+        return labels
+    values[is_known] = [class_name(label) for label in values[is_known]]
+    return values

@@ -168,3 +168,11 @@ def test_anndata_has_what_spatial_plots_look_up(image, squares, tmp_path, monkey
     assert library["images"]["hires"].shape == (32, 32, 3) and stored.obs["image"].dtype == "category"
     assert library["scalefactors"] == {"tissue_hires_scalef": 0.5, "spot_diameter_fullres": pytest.approx(6.77, 0.01)}
     assert stored.obs[["mpp", "features_mpp"]].iloc[0].tolist() == [0.5, 0.25]
+
+
+def test_a_tables_number_and_qupaths_text_are_one_label(tmp_path, image, squares):
+    nuclei = pd.concat([nf.extract_nuclei(image, squares, name=name) for name in "ab"])
+    (tmp_path / "a.csv").write_text("x,y,class\n5,5,1\n22,22,2\n")
+    point = {"geometry": {"type": "Point", "coordinates": [5, 5]}, "properties": {"classification": "1"}}
+    (tmp_path / "b.geojson").write_text(json.dumps([point]))
+    assert nf.label_nuclei(nuclei, tmp_path)["label"].value_counts().to_dict() == {"1": 2, "2": 1}

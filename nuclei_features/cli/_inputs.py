@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from .._labels import of_one_kind
 from .._progress import counting
 from ..files.errors import SlideFailed
 from ..files.fingerprint import parts_of
@@ -69,6 +70,7 @@ class Sampler:
             raise errors[0]
         self.failures += len(errors)
         nuclei = concat_tables(tables)
+        nuclei["label"] = of_one_kind(nuclei["label"].to_numpy())
         if needs_labels and nuclei["label"].nunique() < 2:
             raise no_labels(self._command, nuclei["label"].dropna().unique())
         return nuclei

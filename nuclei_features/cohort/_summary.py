@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..export import class_name, grouping
+from .._labels import class_name
+from ..export import grouping
 from ..files.names import first_few
 from ..table import as_nuclei
 from ._images import tissue_or_nan

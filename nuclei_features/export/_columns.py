@@ -55,8 +55,3 @@ def grouping(nuclei: pd.DataFrame, by: Any, name: str) -> tuple[np.ndarray, list
         (column.cat.codes, column.cat.categories) if column.dtype == "category" else column.factorize(sort=True)
     )
     return np.asarray(codes, np.int64), list(classes)
-
-
-def class_name(label: Any) -> str:
-    """A whole number is named alike whether or not missing values have made it a float."""
-    return str(int(label) if isinstance(label, float) and label.is_integer() else label)

@@ -12,12 +12,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from .._labels import class_name
 from ..files.atomic import atomic_write
 from ..files.formats import JSON_SUFFIXES
 from ..files.frame import check_origin, offset
 from ..masks import Masks, trace
 from ..table import as_nuclei
-from ._columns import aligned, class_name
+from ._columns import aligned
 from ._inputs import spare_inputs
 
 

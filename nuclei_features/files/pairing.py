@@ -98,7 +98,10 @@ def annotation_files(names: list[str], annotations: str | Path) -> dict[str, lis
     tables = [path for path in _files(annotations, TABLE_SUFFIXES) if holds_points(path)]
     found = _tables_by_image(names, tables) | partners(names, files)
     if names and not found:
-        raise ValueError(f"no GeoJSON file of {annotations} is named after an image, such as {names[0]}.geojson")
+        raise ValueError(
+            f"no GeoJSON file of {annotations} is named after an image, such as {names[0]}.geojson, "
+            "and no table there has a point on one"
+        )
     used = {path for paths in found.values() for path in paths}
     if alone := [path.name for path in files if path not in used]:
         warnings.warn(f"{len(alone)} annotation files have no image and are left out: {', '.join(alone)}", stacklevel=3)

@@ -13,7 +13,7 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from .._fitting import undone_on_failure
-from .._labels import encode_labels
+from .._labels import encode_labels, of_one_kind
 from ..files.properties import PROBABILITY
 from ..table import as_nuclei, match_rows
 from ._base import Phenotyper, candidate_rows, encoded, is_fitted, learns_from_labels, take
@@ -77,7 +77,7 @@ class NucleiClassifier(ClassifierMixin, Phenotyper):
 
         `groups`, such as each row's patient, or the name of such a column, takes the images' place in the folds.
         """
-        nuclei, y = as_nuclei(X), _of_one_kind(match_rows(X, y, "y"))
+        nuclei, y = as_nuclei(X), of_one_kind(match_rows(X, y, "y"))
         codes, classes = encode_labels(y, len(nuclei), type(self).__name__)
         pool, labelled = draw_rows(nuclei, codes)
         groups = None if groups is None else _labelled_groups(X, groups, labelled)
@@ -183,22 +183,6 @@ class NucleiClassifier(ClassifierMixin, Phenotyper):
     @property
     def caveats_(self) -> list[str]:
         return list(self.validation_.caveats)
-
-
-def _of_one_kind(y: Any) -> Any:
-    """Numbers among text become text, since a table's class 1 is QuPath's class "1"."""
-    if y is None:
-        return None
-    values = np.asarray(y, object)
-    if {isinstance(label, str) for label in pd.unique(values[~pd.isna(values)])} != {True, False}:
-        return y
-    return np.vectorize(_as_text, [object])(values)
-
-
-def _as_text(label: Any) -> str | None:
-    if pd.isna(label):
-        return None
-    return str(int(label) if isinstance(label, float) and label.is_integer() else label)
 
 
 def _labelled_groups(X: Any, groups: Any, labelled: np.ndarray) -> np.ndarray:

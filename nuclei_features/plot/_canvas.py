@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 
 from .._extras import require
-from ..export import class_name, grouping
+from .._labels import class_name
+from ..export import grouping
 from ..masks import paint
 from ..table import NucleiArray
 from ..views.resample import pixel_size

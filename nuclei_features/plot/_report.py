@@ -10,8 +10,9 @@ import numpy as np
 import pandas as pd
 
 from .._extras import require
+from .._labels import class_name
 from ..encoders import Encoder
-from ..export import class_name, grouping
+from ..export import grouping
 from ..files.atomic import atomic_write
 from ..files.names import first_few
 from ..files.outputs import check_file

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from .._labels import class_name
 from ..cohort import summary_row
-from ..export import class_name, write_geojson, write_table
+from ..export import write_geojson, write_table
 from ..files.fingerprint import fingerprint
 from ..files.properties import IS_LABELLED
 from ._job import Counts, Model

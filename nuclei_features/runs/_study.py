@@ -11,8 +11,8 @@ from typing import Any, TypeVar
 import numpy as np
 import pandas as pd
 
+from .._labels import class_name
 from .._progress import counting
-from ..export import class_name
 from ..files.errors import SlideFailed
 from ..phenotypes import Quotas, draw_rows, learns_from_labels
 from ..table import as_nuclei, concat_tables

@@ -8,7 +8,7 @@ import pandas as pd
 from sklearn.pipeline import Pipeline
 
 from .._extras import require
-from ..export import class_name
+from .._labels import class_name
 from ..files.properties import IS_LABELLED, PROBABILITY
 from ..selection import set_everywhere
 from ..table import extract_nuclei

@@ -11,6 +11,7 @@ from scipy.spatial import KDTree
 
 from .._extras import require
 from .._jit import kernel
+from .._labels import of_one_kind
 from ..files.errors import reading
 from ..files.formats import RECORDS, TABLE_SUFFIXES
 from ..files.frame import check_origin, offset
@@ -57,7 +58,7 @@ def label_nuclei(nuclei: pd.DataFrame, annotations: str | Path, *, origin: str |
             labels[rows] = own[array.positions[rows]]
             for note in notes:
                 warnings.warn(note, stacklevel=2)
-    return nuclei.assign(label=labels)
+    return nuclei.assign(label=of_one_kind(labels))
 
 
 def labels_from(paths: list[Path], source: Source, origin: str | None = None) -> tuple[np.ndarray, list[str]]:
@@ -65,7 +66,7 @@ def labels_from(paths: list[Path], source: Source, origin: str | None = None) ->
     masks = source.masks
     clicked, drawn, unclassified = _read(paths, source.image, origin)
     points, regions = np.reshape([mark.place for mark in clicked], (-1, 2)), [mark.place for mark in drawn]
-    codes, classes = pd.factorize(np.array([mark.label for mark in clicked + drawn], object))
+    codes, classes = pd.factorize(of_one_kind(np.array([mark.label for mark in clicked + drawn], object)))
     point_codes, region_codes = codes[: len(points)], codes[len(points) :]
     found, empty = _from_regions(regions, region_codes, masks)
     hits = _nuclei_at(points, masks)
