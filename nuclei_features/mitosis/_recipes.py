@@ -68,7 +68,7 @@ RECIPES = {
         focus=0,
         spacing=10,
         mines=True,
-        f1_slack=0.05,
+        f1_slack=0.03,
     ),
     "paper": Recipe(
         patch=1280 * 0.226,

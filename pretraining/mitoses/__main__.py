@@ -21,6 +21,7 @@ MPP, SIDE, BOX_UM, NECK_WIDTH = 0.4, 64, 11.3, 32
 # No source has all its mitoses marked. After the first round, a peak of the first probability is taken for one, and
 # a peak of the second is left out. Crops lie where a tumour divides most, so there a peak is likelier to be right.
 SURE_AND_DOUBTFUL = {"crops": (0.8, 0.5), "other": (0.85, 0.65)}
+LATER_ROUNDS = {"second": (1500, 0.001), "third": (2000, 0.0006)}  # steps and learning rate
 RECORD = {
     "description": "The starting weights of the MitosisDetector of nuclei_features; see docs/weights.md",
     "trained_on": "crops of MIDOG++, 22 training images of CoNSeP, the training images of BRCA-M2C, and TNBC",
@@ -73,12 +74,13 @@ def main() -> None:
     found = {name: peaks(lesson.network, own).clear_of_mitoses(MPP) for name, own in sheets.items()}
     sheets = {name: with_own_labels(found[name], *SURE_AND_DOUBTFUL[name]) for name in sheets}
     dark = {name: dark_spots(own, MPP) for name, own in sheets.items()}
-    # Other colours bring out other look-alikes.
-    found = {name: found[name].plus(peaks(lesson.network, own, random)) for name, own in sheets.items()}
-    hard = {name: found[name]._replace(sheets=own).clear_of_mitoses(MPP) for name, own in sheets.items()}
-    pools = [(mitoses_of(sheets["crops"]), 22), (mitoses_of(sheets["other"]), 1)]
-    pools += [(hard["crops"], 12), (hard["other"], 20), (dark["crops"], 4), (dark["other"], 5)]
-    trained(lesson, pools, "second", 700, 0.0007)
+    for name, (steps, lr) in LATER_ROUNDS.items():
+        # Other colours bring out other look-alikes, and those of earlier rounds stay.
+        found = {source: found[source].plus(peaks(lesson.network, own, random)) for source, own in sheets.items()}
+        hard = {source: found[source]._replace(sheets=own).clear_of_mitoses(MPP) for source, own in sheets.items()}
+        pools = [(mitoses_of(sheets["crops"]), 22), (mitoses_of(sheets["other"]), 1)]
+        pools += [(hard["crops"], 12), (hard["other"], 20), (dark["crops"], 4), (dark["other"], 5)]
+        lesson = trained(lesson, pools, name, steps, lr)
 
 
 if __name__ == "__main__":
