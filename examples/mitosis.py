@@ -14,9 +14,7 @@ if sys.argv[1:]:
     detector = nf.MitosisDetector(mpp=float(sys.argv[3]), random_state=0)
 else:
     table = nf.datasets.make_mitoses(10, n_slides=5, random_state=0)
-    detector = nf.MitosisDetector(
-        mpp=0.45, resolution=0.45, backbone="resnet18", max_epochs=8, batch_size=16, random_state=0
-    )
+    detector = nf.MitosisDetector(mpp=0.45, max_epochs=8, batch_size=16, random_state=0)
 
 slides = table.get("slide", table.index.to_series()).fillna("unknown")
 train, test = next(GroupShuffleSplit(test_size=0.2, random_state=0).split(table, groups=slides))
