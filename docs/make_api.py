@@ -7,7 +7,8 @@ from pathlib import Path
 import nuclei_features as nf
 
 MODULES = (nf, nf.datasets, nf.mitosis, nf.plot, nf.nn)
-METHODS = ("fit", "transform", "predict", "score", "split", "save", "classifier_loss", "confusion_loss", "spread")
+METHODS = ("fit", "transform", "predict", "predict_proba", "score", "suggest", "split", "save")
+METHODS += ("classifier_loss", "confusion_loss", "spread")
 
 
 def markdown(docstring):
