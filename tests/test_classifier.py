@@ -93,6 +93,17 @@ def test_an_encoder_that_learns_from_labels_does_not_see_the_held_out_ones(cells
     assert quiet(encoder=ByHeart()).fit(cells, some_labels(cells, 100)).scores_.loc["a", "recall"] == 0
 
 
+def test_scores_of_hard_labels_hold_for_all_nuclei(cells):
+    first = quiet().fit(cells, some_labels(cells, 100))
+    second, best = np.sort(first.predict_proba(cells), axis=1)[:, -2:].T
+    hard = np.argsort((best - second) + np.random.default_rng(0).exponential(0.15, len(cells)))[:300]
+    model = quiet().fit(cells, cells["type"].where(np.isin(np.arange(len(cells)), hard)))
+    true, plain = model.score(cells, cells["type"]), np.trace(model.confusion_) / 300
+    assert plain < true - 0.15 and model.accuracy_ == pytest.approx(true, abs=0.05)
+    assert model.accuracy_interval_[0] < true < model.accuracy_interval_[1]
+    assert "corrected" in model.describe() and "corrected" not in first.describe()
+
+
 def test_a_number_and_its_text_are_one_class(cells):
     numbers = some_labels(cells, 150).map({"a": 2, "b": 10, "c": 3})
     text = numbers.map("{:.0f}".format, na_action="ignore")

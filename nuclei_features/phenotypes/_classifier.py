@@ -17,12 +17,14 @@ from .._labels import encode_labels, of_one_kind
 from ..files.properties import PROBABILITY
 from ..table import as_nuclei, match_rows
 from ._base import Phenotyper, candidate_rows, encoded, is_fitted, learns_from_labels, take
+from ._hardness import Opinions
 from ._rules import BorrowedRule, Learner, LinearRule
 from ._sample import draw_rows, row_keys
 from ._scores import Validation, validate
 from ._space import FeatureSpace
-from ._suggest import varied, worth
+from ._suggest import instructive, typical
 
+MOST_KNOWN = 2000  # labels that a suggestion takes into account
 SEEN_LABELS = "the encoder has learned from labels, so the scores read high if those were the same ones"
 
 
@@ -53,10 +55,13 @@ class NucleiClassifier(ClassifierMixin, Phenotyper):
     scores_ : DataFrame
         A row for each class, from folds of whole images: `precision`, `recall`, `f1`, the number of `labels`, and
         `f1_low` and `f1_high`, the ends of a 95% interval. A class that no fold could learn has missing scores.
+        If the labelled nuclei are harder than most, as suggested ones are, the default classifier's scores are
+        corrected for that, so that they hold for all nuclei.
     accuracy_ : float
     accuracy_interval_ : two floats
     confusion_ : DataFrame
-        The held-out labels, with a row for each true class and a column for each predicted one.
+        The held-out labels, with a row for each true class and a column for each predicted one. It is not
+        corrected.
     caveats_ : list of str
         Why the scores cannot be trusted yet, if so. `fit` warns of each.
     encoder_ : the fitted encoder
@@ -83,7 +88,7 @@ class NucleiClassifier(ClassifierMixin, Phenotyper):
         groups = None if groups is None else _labelled_groups(X, groups, labelled)
         with undone_on_failure(self):
             self.classes_, self.encoder_ = classes, self._fitted_encoder(X, y)
-            learn, features = self._learner(self.encoder_, X, pool, labelled)
+            learn, features, pooled = self._learner(self.encoder_, X, pool, labelled)
             self.rule_ = learn(features, codes[labelled])
 
             def predict(train: np.ndarray, test: np.ndarray) -> np.ndarray:
@@ -91,10 +96,11 @@ class NucleiClassifier(ClassifierMixin, Phenotyper):
                 if learns_from_labels(self.encoder) and not is_fitted(self.encoder):
                     hidden = np.full(len(codes), None)
                     hidden[labelled[train]] = classes[codes[labelled[train]]]
-                    own_learn, own = self._learner(self._fitted_encoder(X, hidden), X, pool, labelled)
+                    own_learn, own, _ = self._learner(self._fitted_encoder(X, hidden), X, pool, labelled)
                 return own_learn(own[train], codes[labelled[train]]).predict(own[test])
 
-            self.validation_ = validate(predict, nuclei[labelled], codes[labelled], classes, groups)
+            opinions = None if pooled is None else Opinions(self.rule_.scores(features), self.rule_.scores(pooled))
+            self.validation_ = validate(predict, nuclei[labelled], codes[labelled], classes, groups, opinions)
             if learns_from_labels(self.encoder) and is_fitted(self.encoder):
                 self.validation_ = replace(self.validation_, caveats=[*self.caveats_, SEEN_LABELS])
             self.labelled_keys_ = np.unique(row_keys(nuclei[codes >= 0]))
@@ -104,14 +110,21 @@ class NucleiClassifier(ClassifierMixin, Phenotyper):
             warnings.warn(caveat, stacklevel=2)
         return self
 
-    def _learner(self, encoder: Any, X: Any, pool: np.ndarray, labelled: np.ndarray) -> tuple[Learner, np.ndarray]:
-        """What makes a rule from labelled features, and the features of the `labelled` rows."""
+    def _learner(
+        self, encoder: Any, X: Any, pool: np.ndarray, labelled: np.ndarray
+    ) -> tuple[Learner, np.ndarray, np.ndarray | None]:
+        """What makes a rule from labelled features; the features of the `labelled` rows; and any of the `pool`."""
         if self.classifier is not None:
-            return partial(BorrowedRule.fitted, self.classifier, self.classes_), encoded(encoder, take(X, labelled))
+            features = encoded(encoder, take(X, labelled))
+            return partial(BorrowedRule.fitted, self.classifier, self.classes_), features, None
         rows = np.union1d(pool, labelled)
         features = encoded(encoder, take(X, rows))
-        space = FeatureSpace.fitted(features[np.searchsorted(rows, pool)])
-        return partial(LinearRule.fitted, space), features[np.searchsorted(rows, labelled)]
+        pooled = features[np.searchsorted(rows, pool)]
+        return (
+            partial(LinearRule.fitted, FeatureSpace.fitted(pooled), pooled),
+            features[np.searchsorted(rows, labelled)],
+            pooled,
+        )
 
     @available_if(_has_probabilities)
     def predict_proba(self, X: Any) -> np.ndarray:
@@ -147,11 +160,16 @@ class NucleiClassifier(ClassifierMixin, Phenotyper):
         rows = candidate_rows(X, n, is_open)
         if not len(rows):
             return take(X, rows)
-        rule = getattr(self, "rule_", None)
-        features = encoded(self._fitted_encoder(X) if rule is None else self.encoder_, take(X, rows))
-        space = rule.space if isinstance(rule, LinearRule) else FeatureSpace.fitted(features)
-        worths = None if rule is None else worth(rule.scores(features))
-        return take(X, rows[varied(space.place(features), nuclei.codes[rows], n, worths)])
+        if not hasattr(self, "rule_"):
+            features = encoded(self._fitted_encoder(X), take(X, rows))
+            return take(X, rows[typical(FeatureSpace.fitted(features).place(features), nuclei.codes[rows], n)])
+        known = np.flatnonzero(~is_open)
+        known = known[np.argsort(row_keys(nuclei[known]))[:MOST_KNOWN]]
+        features = encoded(self.encoder_, take(X, np.r_[rows, known]))
+        space = self.rule_.space if isinstance(self.rule_, LinearRule) else FeatureSpace.fitted(features)
+        points, known_points = np.split(space.place(features), [len(rows)])
+        scores = self.rule_.scores(features[: len(rows)])
+        return take(X, rows[instructive(points, nuclei.codes[rows], n, scores, known_points)])
 
     def describe(self) -> str:
         """The scores as text."""

@@ -13,7 +13,7 @@ from ._base import Phenotyper, candidate_rows, encoded, take
 from ._rules import LinearRule
 from ._sample import draw_rows
 from ._space import FeatureSpace, centres
-from ._suggest import varied
+from ._suggest import typical
 
 N_STARTS = 4
 
@@ -72,4 +72,4 @@ class NucleiClusterer(Phenotyper):
         check_is_fitted(self)
         rows = candidate_rows(X, n)
         points = self.rule_.space.place(encoded(self.encoder_, take(X, rows)))
-        return take(X, rows[varied(points, as_nuclei(X).codes[rows], n)])
+        return take(X, rows[typical(points, as_nuclei(X).codes[rows], n)])

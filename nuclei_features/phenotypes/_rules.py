@@ -15,6 +15,9 @@ C = 3.0
 # A label counts by its class's number of labels to the power of minus this. At 0 a rare class is swamped; at 1 it is
 # predicted far more often than it occurs.
 BALANCE = 0.65
+# Few labels leave a rare class underrated even so. Its odds are then raised by its share of all nuclei to the power of
+# minus this, which fades beyond so many labels.
+LIFT, FEW_LABELS = 0.3, 300
 
 
 @record("linear_rule")
@@ -26,8 +29,8 @@ class LinearRule:
     bias: Annotated[np.ndarray, "bias"]
 
     @classmethod
-    def fitted(cls, space: FeatureSpace, features: np.ndarray, codes: np.ndarray) -> Self:
-        """A class below the highest that `codes` lacks is never predicted."""
+    def fitted(cls, space: FeatureSpace, pool: np.ndarray, features: np.ndarray, codes: np.ndarray) -> Self:
+        """`pool` has the features of a sample of all nuclei. A class that `codes` skips is never predicted."""
         counts = np.bincount(codes)
         importance = counts[codes] ** -BALANCE
         found = LogisticRegression(C=C, max_iter=1000)
@@ -36,7 +39,8 @@ class LinearRule:
         bias = np.where(counts > 0, 0, -np.inf).astype(np.float32)
         scored = found.classes_[-len(found.coef_) :]  # of two classes, the first has a score of 0
         weights[:, scored], bias[scored] = found.coef_.T, found.intercept_
-        return cls(space, weights, bias)
+        shares = cls(space, weights, bias).predict_proba(pool).mean(axis=0) + 1e-3
+        return cls(space, weights, (bias - LIFT * min(FEW_LABELS / len(codes), 1) * np.log(shares)).astype(np.float32))
 
     @classmethod
     def nearest_of(cls, space: FeatureSpace, centres: np.ndarray) -> Self:

@@ -10,6 +10,7 @@ from .._records import record
 from ..files.names import first_few
 from ..selection import ImageKFold
 from ..table import NucleiArray
+from ._hardness import Correction, Opinions
 
 N_FOLDS = 5
 ENOUGH_LABELS, ENOUGH_IMAGES = 10, 3
@@ -47,8 +48,12 @@ def validate(
     codes: np.ndarray,
     classes: np.ndarray,
     groups: Any = None,
+    opinions: Opinions | None = None,
 ) -> Validation:
-    """`predict(train, test)` learns from some of these labelled rows, and gives the classes of others."""
+    """`predict(train, test)` learns from some of these labelled rows, and gives the classes of others.
+
+    With `opinions`, the scores are corrected if these rows are harder than the other nuclei.
+    """
     unit = "image" if groups is None else "group"
     units = pd.factorize(nuclei.image_names() if groups is None else groups)[0]
     n_units = units.max() + 1
@@ -65,7 +70,8 @@ def validate(
     is_scored = predicted != UNSCORED
     tallies = np.zeros((min(n_units, MOST_GROUPS), len(classes), len(classes)))
     np.add.at(tallies, (units[is_scored] % MOST_GROUPS, codes[is_scored], predicted[is_scored]), 1)
-    scores, accuracy = _with_intervals(tallies)
+    correction = None if opinions is None else Correction.needed(opinions, is_scored, predicted, codes)
+    scores, accuracy = _with_intervals(tallies, correction)
     scores.insert(3, "labels", np.bincount(codes))
 
     if n_units < ENOUGH_IMAGES:
@@ -79,6 +85,8 @@ def validate(
     if n_units > 1 and (narrow := [str(name) for name in classes[is_narrow]]):
         caveats.append(f"the labels of {first_few(narrow)} are from too few {unit}s to be scored; label them in others")
     method = f"{len(folds)} folds of " + (f"{n_units:,} whole {unit}s" if n_units > 1 else "strips of one image")
+    if correction is not None:
+        method += ", corrected for their being harder than most nuclei"
     return Validation(tallies.sum(axis=0).astype(np.int64), scores, accuracy, method, caveats)
 
 
@@ -88,7 +96,7 @@ def _folds(nuclei: NucleiArray, groups: Any, n_units: int) -> list[tuple[np.ndar
     return list(ImageKFold(min(N_FOLDS, n_units if n_units > 1 else len(nuclei))).split(nuclei, groups=groups))
 
 
-def _with_intervals(tallies: np.ndarray) -> tuple[pd.DataFrame, tuple[float, ...]]:
+def _with_intervals(tallies: np.ndarray, correction: Correction | None) -> tuple[pd.DataFrame, tuple[float, ...]]:
     """From a confusion matrix for each image.
 
     An interval spans two: one for the chance in which nuclei were labelled (Jeffreys' posterior), which rules when
@@ -99,6 +107,10 @@ def _with_intervals(tallies: np.ndarray) -> tuple[pd.DataFrame, tuple[float, ...
     prior = np.where(np.eye(n), 0.5, 0.5 / (n - 1)) * is_scored[:, None]
     by_nuclei = random.gamma(confusion + prior, size=(N_DRAWS, n, n))
     by_images = np.tensordot(random.exponential(size=(N_DRAWS, len(tallies))), tallies, 1)
+    if correction is not None:
+        errors = random.normal(size=N_DRAWS)
+        confusion = correction.apply(confusion)
+        by_nuclei, by_images = correction.apply(by_nuclei, errors), correction.apply(by_images, errors)
     ends = np.array([np.quantile(_measures(draws)[2], LEVELS, axis=0) for draws in (by_nuclei, by_images)])
     precision, recall, f1 = _measures(confusion)
     low, high = ends[:, 0].min(axis=0), ends[:, 1].max(axis=0)

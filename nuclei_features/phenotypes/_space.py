@@ -86,10 +86,7 @@ def _scale(features: np.ndarray) -> np.ndarray:
     return (units * np.linalg.norm(deviation / units)).astype(np.float32)
 
 
-def centres(
-    points: np.ndarray, n: int, weights: np.ndarray | None = None, *, n_init: int = 1, **options: object
-) -> np.ndarray:
+def centres(points: np.ndarray, n: int, n_init: int = 1, **options: object) -> np.ndarray:
     """Of `n` k-means clusters, or of as many as there are points."""
-    means = KMeans(min(n, len(points)), n_init=n_init, random_state=0, **options)
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # some points are equal
-        return means.fit(points, sample_weight=weights).cluster_centers_
+        return KMeans(min(n, len(points)), n_init=n_init, random_state=0, **options).fit(points).cluster_centers_

@@ -170,7 +170,9 @@ def _scores(model: NucleiClassifier, findings: _Findings) -> str:
     )
     parts = [table(pd.DataFrame(columns))]
     if model.confusion_.to_numpy().any():
-        parts.append(picture(confusion_of(model.confusion_), "Held-out labels against their predicted classes"))
+        parts.append(
+            picture(confusion_of(model.confusion_), "Held-out labels against their predicted classes, as plain counts")
+        )
     warned = (paragraph(f"{caveat[0].upper()}{caveat[1:]}.", "warning") for caveat in caveats)
     return section("Scores", caption, *warned, side_by_side(*parts))
 
