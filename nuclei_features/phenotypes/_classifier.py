@@ -1,9 +1,10 @@
 """From a few labels to a class for every nucleus."""
 
+import math
 import warnings
 from dataclasses import replace
 from functools import partial
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -17,15 +18,28 @@ from .._labels import encode_labels, of_one_kind
 from ..files.properties import PROBABILITY
 from ..table import as_nuclei, match_rows
 from ._base import Phenotyper, candidate_rows, encoded, is_fitted, learns_from_labels, take
-from ._hardness import Opinions
+from ._hardness import Ease
 from ._rules import BorrowedRule, Learner, LinearRule
 from ._sample import draw_rows, row_keys
 from ._scores import Validation, validate
 from ._space import FeatureSpace
 from ._suggest import instructive, typical
 
+MOST_POOLED = 6000  # rows that stand for all nuclei in each fold
 MOST_KNOWN = 2000  # labels that a suggestion takes into account
 SEEN_LABELS = "the encoder has learned from labels, so the scores read high if those were the same ones"
+
+
+class _Lesson(NamedTuple):
+    """What makes a rule from labelled features; those `features`; and for the default rule, those of a `pool`."""
+
+    learn: Learner
+    features: np.ndarray
+    pool: np.ndarray
+
+
+def _thinned(rows: np.ndarray) -> np.ndarray:
+    return rows[:: math.ceil(len(rows) / MOST_POOLED)]
 
 
 def _has_probabilities(model: "NucleiClassifier") -> bool:
@@ -88,19 +102,25 @@ class NucleiClassifier(ClassifierMixin, Phenotyper):
         groups = None if groups is None else _labelled_groups(X, groups, labelled)
         with undone_on_failure(self):
             self.classes_, self.encoder_ = classes, self._fitted_encoder(X, y)
-            learn, features, pooled = self._learner(self.encoder_, X, pool, labelled)
-            self.rule_ = learn(features, codes[labelled])
+            lesson = self._lesson(self.encoder_, X, pool, labelled)
+            self.rule_ = lesson.learn(lesson.features, codes[labelled])
+            ease = None
+            if self.classifier is None:
+                ease = Ease(self.rule_.scores(lesson.features), self.rule_.scores(lesson.pool))
 
             def predict(train: np.ndarray, test: np.ndarray) -> np.ndarray:
-                own_learn, own = learn, features
+                own = lesson
                 if learns_from_labels(self.encoder) and not is_fitted(self.encoder):
                     hidden = np.full(len(codes), None)
                     hidden[labelled[train]] = classes[codes[labelled[train]]]
-                    own_learn, own, _ = self._learner(self._fitted_encoder(X, hidden), X, pool, labelled)
-                return own_learn(own[train], codes[labelled[train]]).predict(own[test])
+                    own = self._lesson(self._fitted_encoder(X, hidden), X, pool, labelled)
+                rule = own.learn(own.features[train], codes[labelled[train]])
+                if ease is not None:
+                    is_unseen = ~np.isin(nuclei.codes[_thinned(pool)], nuclei.codes[labelled[train]])
+                    ease.add_fold(test, rule.scores(own.features[test]), rule.scores(own.pool), is_unseen)
+                return rule.predict(own.features[test])
 
-            opinions = None if pooled is None else Opinions(self.rule_.scores(features), self.rule_.scores(pooled))
-            self.validation_ = validate(predict, nuclei[labelled], codes[labelled], classes, groups, opinions)
+            self.validation_ = validate(predict, nuclei[labelled], codes[labelled], classes, groups, ease)
             if learns_from_labels(self.encoder) and is_fitted(self.encoder):
                 self.validation_ = replace(self.validation_, caveats=[*self.caveats_, SEEN_LABELS])
             self.labelled_keys_ = np.unique(row_keys(nuclei[codes >= 0]))
@@ -110,21 +130,14 @@ class NucleiClassifier(ClassifierMixin, Phenotyper):
             warnings.warn(caveat, stacklevel=2)
         return self
 
-    def _learner(
-        self, encoder: Any, X: Any, pool: np.ndarray, labelled: np.ndarray
-    ) -> tuple[Learner, np.ndarray, np.ndarray | None]:
-        """What makes a rule from labelled features; the features of the `labelled` rows; and any of the `pool`."""
+    def _lesson(self, encoder: Any, X: Any, pool: np.ndarray, labelled: np.ndarray) -> _Lesson:
         if self.classifier is not None:
             features = encoded(encoder, take(X, labelled))
-            return partial(BorrowedRule.fitted, self.classifier, self.classes_), features, None
+            return _Lesson(partial(BorrowedRule.fitted, self.classifier, self.classes_), features, features[:0])
         rows = np.union1d(pool, labelled)
         features = encoded(encoder, take(X, rows))
-        pooled = features[np.searchsorted(rows, pool)]
-        return (
-            partial(LinearRule.fitted, FeatureSpace.fitted(pooled), pooled),
-            features[np.searchsorted(rows, labelled)],
-            pooled,
-        )
+        own, pooled = (features[np.searchsorted(rows, part)] for part in (labelled, pool))
+        return _Lesson(partial(LinearRule.fitted, FeatureSpace.fitted(pooled), _thinned(pooled)), own, _thinned(pooled))
 
     @available_if(_has_probabilities)
     def predict_proba(self, X: Any) -> np.ndarray:

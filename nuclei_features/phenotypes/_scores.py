@@ -10,7 +10,7 @@ from .._records import record
 from ..files.names import first_few
 from ..selection import ImageKFold
 from ..table import NucleiArray
-from ._hardness import Correction, Opinions
+from ._hardness import Correction, Ease
 
 N_FOLDS = 5
 ENOUGH_LABELS, ENOUGH_IMAGES = 10, 3
@@ -48,11 +48,11 @@ def validate(
     codes: np.ndarray,
     classes: np.ndarray,
     groups: Any = None,
-    opinions: Opinions | None = None,
+    ease: Ease | None = None,
 ) -> Validation:
     """`predict(train, test)` learns from some of these labelled rows, and gives the classes of others.
 
-    With `opinions`, the scores are corrected if these rows are harder than the other nuclei.
+    With their `ease`, which `predict` completes, the scores are corrected if these rows are harder than most.
     """
     unit = "image" if groups is None else "group"
     units = pd.factorize(nuclei.image_names() if groups is None else groups)[0]
@@ -70,7 +70,7 @@ def validate(
     is_scored = predicted != UNSCORED
     tallies = np.zeros((min(n_units, MOST_GROUPS), len(classes), len(classes)))
     np.add.at(tallies, (units[is_scored] % MOST_GROUPS, codes[is_scored], predicted[is_scored]), 1)
-    correction = None if opinions is None else Correction.needed(opinions, is_scored, predicted, codes)
+    correction = None if ease is None else Correction.needed(ease, is_scored, predicted, codes)
     scores, accuracy = _with_intervals(tallies, correction)
     scores.insert(3, "labels", np.bincount(codes))
 
