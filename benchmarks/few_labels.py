@@ -74,7 +74,7 @@ if __name__ == "__main__":
         encoders = [remembered(kind(verbose=False), split) for kind in (nf.CellTypeEncoder, nf.PretrainedEncoder)]
         runs = [{"labels": how} | row for seed in range(args.draws) for how, row in draw(*encoders, split, seed, 300)]
         means = 100 * pd.DataFrame(runs).groupby("labels", sort=False).mean()
-        commonest = (split.test["type"] == split.train["type"].mode()[0]).mean()
+        commonest = split.test["type"].value_counts(normalize=True).max()
         print(f"{name}: the commonest class scores {commonest:.1%}\n{means.round(1).to_string()}")
         if name == "crchisto":
             report("accuracy with 100 random labels", means.loc["100 random", "accuracy"], at_least=80)
