@@ -32,6 +32,7 @@ FOLDER = RESULTS / "everything"
 OUT = FOLDER / "out"
 COMMAND = Path(sys.executable).with_name("nuclei-features")
 SHORT = {"max_epochs": 1, "max_samples": 2000, "random_state": 0, "verbose": False}
+MPP = 0.25  # of every case, however its images were enlarged
 MOST = 10_000  # rows for what is not meant for a whole slide, or costs the same for each row
 DECODERS = {
     "GeoJSON": lambda path: json.loads(path.read_bytes()),
@@ -59,7 +60,7 @@ def readers(case, is_huge):
 
 
 def in_python(case, is_huge):
-    nuclei = nf.read_nuclei(case.images, case.outlines)
+    nuclei = nf.read_nuclei(case.images, case.outlines, mpp=MPP)
     yield "label_nuclei", lambda: nf.label_nuclei(nuclei, case.labels)
     nuclei = nf.label_nuclei(nuclei, case.labels)
     known, some, manual = nuclei.dropna(subset="label"), nuclei.iloc[:MOST], nf.ManualEncoder().fit(nuclei.iloc[:500])
@@ -72,10 +73,21 @@ def in_python(case, is_huge):
     encoder = nf.BTEncoder(**SHORT).fit(some.iloc[:200])
     yield "trained encoder's transform, 10,000 rows", lambda: encoder.transform(some)
     yield "save and load", lambda: (encoder.save(OUT / "bt"), nf.load(OUT / "bt"))
-    yield "PretrainedEncoder, 1,000 rows", lambda: nf.PretrainedEncoder(verbose=False).fit_transform(some.iloc[:1000])
+    sparse = nuclei.sample(min(len(nuclei), 1000), random_state=0)
+    for kind in (nf.PretrainedEncoder, nf.CellTypeEncoder, nf.MorphologyEncoder):
+        ready = kind().fit(some.iloc[:200])
+        yield f"{kind.__name__}, 10,000 rows", lambda ready=ready: ready.transform(some)
+        yield f"{kind.__name__}, 1,000 scattered rows", lambda ready=ready: ready.transform(sparse)
+    yield "iter_crops, 10,000 rows", lambda: list(nf.iter_crops(some))
+    model = nf.NucleiClassifier(verbose=False)
+    yield "NucleiClassifier.fit and suggest", lambda: model.fit(nuclei, nuclei["label"]).suggest(nuclei)
+    yield "NucleiClusterer.fit", lambda: nf.NucleiClusterer(verbose=False).fit(nuclei)
+    yield "summarize", lambda: nf.summarize(nuclei, by=np.arange(len(nuclei)) % 4)
     if not is_huge:
         crops = np.random.default_rng(0).integers(0, 256, (len(some), 32, 32, 3), np.uint8)
-        yield "ManualEncoder, as many 32 px crops", lambda: nf.ManualEncoder().fit_transform(crops)
+        for kind in (nf.ManualEncoder, nf.PretrainedEncoder):
+            yield f"{kind.__name__}, as many 32 px crops", lambda kind=kind: kind(mpp=MPP).fit_transform(crops)
+        yield "find_nuclei", lambda: nf.find_nuclei(case.images, mpp=MPP, verbose=False)
 
     values, y = manual.transform(known), known["label"]
     yield "ImageKFold", lambda: list(nf.ImageKFold(5).split(nuclei, nuclei["label"]))
@@ -105,10 +117,11 @@ def in_python(case, is_huge):
 
 
 def commands(case, is_huge):
-    files, labels = (case.images, case.outlines), ("--labels", case.labels)
+    files, labels = (case.images, case.outlines, "--mpp", MPP), ("--labels", case.labels)
     for name, *options in (
         ("encode",),
         ("classify", *labels),
+        ("cluster",),
         ("fit", "--set", "max_epochs=1", "--set", "max_samples=2000"),
         ("search", *labels, "--encoders", "manual"),
         ("evaluate", *labels, "--encoders", "manual"),
@@ -123,7 +136,8 @@ def first_calls(case):
     for name, code, target in (
         ("import nuclei_features", "", 1),
         ("first manual features", f"nf.ManualEncoder().fit_transform({table})", 3),
-        ("first BT features", f"nf.BTEncoder(max_epochs=1, verbose=False).fit_transform({table})", None),
+        ("first tissue features", f"nf.PretrainedEncoder(mpp={MPP}).fit_transform({table})", None),
+        ("first BT features", f"nf.BTEncoder(max_epochs=1, mpp={MPP}, verbose=False).fit_transform({table})", None),
     ):
         runs = [in_new_process(sys.executable, "-c", f"import nuclei_features as nf\n{code}")[0] for _ in range(3)]
         report(f"{name} in a new process, s", min(runs), at_most=target)

@@ -1,4 +1,4 @@
-"""How well and how fast `find_nuclei` finds, outlines and types nuclei. The peer is in requirements.txt.
+"""How well `find_nuclei` finds, outlines and types nuclei.
 
 With --validation, only images that defaults may be chosen on are scored.
 """
@@ -7,7 +7,6 @@ import argparse
 
 import numpy as np
 import pandas as pd
-import torch
 from scipy.spatial import KDTree
 from sklearn.neighbors import KNeighborsClassifier
 
@@ -15,7 +14,7 @@ import nuclei_features as nf
 from pretraining import sets
 
 from . import tables
-from .common import best_times, report
+from .common import report
 from .segmentation_metrics import detection_f1, panoptic_quality
 
 RADIUS = 3  # µm, within which centres match
@@ -65,27 +64,9 @@ def score_encoder(train, test):
     report("  commonest class, %", 100 * unknown["type"].value_counts(normalize=True).max())
 
 
-def race(fields):
-    """On one image of 4 mm², from pixels to the table; InstanSeg's default U-Net, untrained, in tiles of 512 px."""
-    from instanseg.utils.models.InstanSeg_UNet import InstanSeg_UNet
-
-    pieces = [field.pixels[:400, :400] for field in fields if min(field.pixels.shape[:2]) >= 400]
-    image = np.vstack([np.hstack([pieces[(10 * i + j) % len(pieces)] for j in range(10)]) for i in range(10)])
-    peer = InstanSeg_UNet(in_channels=3, out_channels=[[2, 2, 1]]).eval().to(memory_format=torch.channels_last)
-    tile = torch.from_numpy(image[None, :512, :512]).permute(0, 3, 1, 2) / 255
-
-    def run_peer():
-        with torch.inference_mode():
-            return [peer(tile) for _ in range(4)]
-
-    seconds = best_times({"ours": lambda: nf.find_nuclei(image, mpp=0.5, verbose=False), "peer": run_peer}, 3)
-    ours, theirs = seconds["ours"] / 4, seconds["peer"] / (4 * 0.256**2)
-    report(f"{ours:.2f} s for each mm², against {theirs:.1f}; times as fast", theirs / ours, at_least=12)
-
-
 if __name__ == "__main__":
     options = argparse.ArgumentParser(description=__doc__)
-    options.add_argument("parts", nargs="+", choices=("outlines", "types", "encoder", "speed"))
+    options.add_argument("parts", nargs="+", choices=("outlines", "types", "encoder"))
     tables.add_folders(options, *tables.SETS, "monuseg")
     options.add_argument("--validation", action="store_true")
     args = options.parse_args()
@@ -101,5 +82,3 @@ if __name__ == "__main__":
         score_types(sets.crchisto(args.crchisto, "train" if args.validation else "test"))
     if "encoder" in args.parts and args.consep:
         score_encoder(sets.consep(args.consep, "train"), sets.consep(args.consep, split))
-    if "speed" in args.parts and args.brca:
-        race(sets.brca(args.brca, "validation"))

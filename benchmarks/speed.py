@@ -98,7 +98,7 @@ def compare_threads(job, seconds, with_ceiling):
 
 if __name__ == "__main__":
     options = argparse.ArgumentParser(description=__doc__)
-    options.add_argument("jobs", nargs="+", choices=("build", "pretrained", "bt", "find", "manual"))
+    options.add_argument("jobs", nargs="+", choices=("build", "pretrained", "bt", "find", "manual", "morphology"))
     options.add_argument("--brca", type=Path, help="for build")
     options.add_argument("--consep", type=Path, help="for build")
     options.add_argument("--release", type=Path, help="leave it out to skip that race")
@@ -111,7 +111,7 @@ if __name__ == "__main__":
         seconds = seconds_of(job, 2)
         if job == "find":
             race_the_peer(seconds)
-        elif args.release:
+        elif args.release and job in TARGETS:
             race_the_release(job, seconds, args.release)
         if args.threads:
             compare_threads(job, seconds, args.ceiling)

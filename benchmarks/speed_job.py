@@ -15,6 +15,7 @@ ENCODERS = {
     "pretrained": lambda: nf.PretrainedEncoder(verbose=False),
     "bt": lambda: nf.BTEncoder(max_epochs=1, verbose=False),  # as fast to run as after a full fit
     "manual": lambda: nf.ManualEncoder(n_jobs=int(os.environ["OMP_NUM_THREADS"])),
+    "morphology": lambda: nf.MorphologyEncoder(n_jobs=int(os.environ["OMP_NUM_THREADS"])),
 }
 
 

@@ -31,7 +31,7 @@ def slide(tmp_path):
 def rows(points, image, origin=None):
     image = Image(image, "a")
     table = image.locate(find_points(points, ["a"])["a"], origin)
-    return table[["x", "y", "type"]].to_numpy().tolist()
+    return table[["x", "y", "type"]].to_numpy(object, na_value=None).tolist()
 
 
 def point(x, y, label=None):
@@ -132,7 +132,8 @@ def test_a_folder_and_its_pairs(tmp_path, image):
 
 def test_a_table_of_points_labels_nuclei(tmp_path, image, squares):
     (tmp_path / "all.csv").write_text("image,x,y,class\na,5,5,p\nb,22,22,q\n")
-    assert nf.label_nuclei(nf.extract_nuclei(image, squares, name="a"), tmp_path)["label"].tolist() == [None, "p", None]
+    labels = nf.label_nuclei(nf.extract_nuclei(image, squares, name="a"), tmp_path)["label"]
+    assert labels.fillna("none").tolist() == ["none", "p", "none"]
 
 
 def test_mitoses_come_back_from_qupath(slide, tmp_path):

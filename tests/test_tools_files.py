@@ -102,7 +102,7 @@ def test_labels_and_results_are_in_qupaths_frame(slide, tmp_path):
     nuclei = read(slide, feature(square(10, 20)), feature(square(50, 50)), feature(square(90, 90)))
     marks = feature({"type": "Point", "coordinates": [15, 25]}, "p"), feature(square(45, 45, 20), "r", "annotation")
     labelled = nf.label_nuclei(nuclei, write_features(tmp_path / "marks.geojson", *marks))
-    assert labelled["label"].tolist() == ["p", "r", None]
+    assert labelled["label"].fillna("none").tolist() == ["p", "r", "none"]
     for origin, (x, y) in ((None, (0, 0)), ("slide", CORNER)):
         nf.write_geojson(nuclei, tmp_path / "out.geojson", origin=origin)
         assert geometries(tmp_path / "out.geojson")[0].bounds == (x + 10, y + 20, x + 20, y + 30)
