@@ -9,6 +9,7 @@ import zlib
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +21,7 @@ from .._identity import identity
 from .._saving import load
 from ..cohort import tissue_or_nan
 from ..files.atomic import atomic_write
+from ..files.fingerprint import stamps
 from ..files.formats import RECORDS
 from ..images import Image
 from ..table import as_nuclei
@@ -97,6 +99,12 @@ class StoredEncoder:
 
 
 def _checksum(path: Path) -> str:
+    return _checksum_as_of(path, *stamps([path]))
+
+
+@lru_cache(maxsize=4096)
+def _checksum_as_of(path: Path, state: object) -> str:
+    """A run asks twice, so a file is read again only if its `state` has changed."""
     value = 0
     with path.open("rb") as file:
         while block := file.read(2**20):

@@ -60,7 +60,7 @@ def make_table(source: Source, found: Segmentation, max_rows: int | None = None)
         random = np.random.default_rng(int(masks.key, 16))
         positions = np.sort(random.choice(len(masks), max_rows, replace=False))
     codes = [np.zeros(len(positions), np.int8), np.arange(len(positions))]
-    index = pd.MultiIndex([[source.name], masks.ids[positions]], codes, names=["image", "id"])
+    index = pd.MultiIndex([[source.name], masks.ids[positions]], codes, names=["image", "id"], verify_integrity=False)
     x, y = masks.centroids[positions].T
     columns = {name: values[positions] for name, values in found.columns.items()}
     return pd.DataFrame({"nucleus": NucleiArray.of(source, positions), "x": x, "y": y, **columns}, index)
