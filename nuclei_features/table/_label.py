@@ -70,8 +70,9 @@ def labels_from(paths: list[Path], source: Source, origin: str | None = None) ->
     point_codes, region_codes = codes[: len(points)], codes[len(points) :]
     found, empty = _from_regions(regions, region_codes, masks)
     hits = _nuclei_at(points, masks)
-    marked = pd.Series(point_codes[hits >= 0]).groupby(hits[hits >= 0]).agg(["min", "max"])
-    found[marked.index.to_numpy()] = np.where(marked["min"] == marked["max"], marked["min"], CONFLICT)
+    marked, marks = hits[hits >= 0], point_codes[hits >= 0]
+    found[marked] = marks
+    found[marked[found[marked] != marks]] = CONFLICT  # where another point's class has replaced this one's
 
     notes, missed = [], [*points[hits < 0], *(np.array(regions[i].bounds[:2]) for i in empty)]
     for what, places in (
