@@ -30,17 +30,10 @@ def patches_of(fields: Sequence[sets.Field], random: np.random.Generator) -> Ite
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    for name in ("consep", "brca", "tnbc", "crops"):
-        parser.add_argument(f"--{name}", type=Path, required=True, help="that data set's folder")
+    sets.add_learnt_folders(parser)
     parser.add_argument("--out", type=Path, default=PATHOLOGY_INT8, help="default: the file in the package")
     args, random = parser.parse_args(), np.random.default_rng(0)
-    learnt_from = (
-        sets.consep(args.consep, "train"),
-        sets.brca(args.brca, "train"),
-        sets.tnbc(args.tnbc),
-        sets.midog_crops(args.crops),
-    )
-    batches = (batch for fields in learnt_from for batch in patches_of(fields, random))
+    batches = (batch for fields in sets.learnt_from(args).values() for batch in patches_of(fields, random))
     write_calibration(calibrated(shipped_network(), batches), args.out)
 
 

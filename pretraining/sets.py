@@ -1,5 +1,6 @@
 """The public data sets, as arrays. The benchmarks read them through this module too."""
 
+import argparse
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -95,6 +96,22 @@ def monuseg(folder: Path) -> list[Field]:
 def midog_crops(folder: Path) -> list[Field]:
     """The crops of AMi-Br_Benchmark that were cut from MIDOG++, without their classes."""
     return [_crop(path) for path in sorted([*folder.glob("AMi-Br/*/MIDOG21_*.png"), *folder.glob("AtNorM-MD/*/*.png")])]
+
+
+def add_learnt_folders(parser: argparse.ArgumentParser) -> None:
+    """The options that `learnt_from` reads."""
+    for name in ("consep", "brca", "tnbc", "crops"):
+        parser.add_argument(f"--{name}", type=Path, required=True, help="that data set's folder")
+
+
+def learnt_from(folders: argparse.Namespace) -> dict[str, list[Field]]:
+    """All that the weights in the package may learn from."""
+    return {
+        "consep": consep(folders.consep, "train"),
+        "brca": brca(folders.brca, "train"),
+        "tnbc": tnbc(folders.tnbc),
+        "crops": midog_crops(folders.crops),
+    }
 
 
 def tcga_crops(folder: Path) -> list[Field]:

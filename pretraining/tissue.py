@@ -27,19 +27,15 @@ SHARES = {"consep": 4, "tnbc": 1, "brca": 4, "crops": 2}  # of the patches
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    for name in ("consep", "brca", "tnbc", "crops"):
-        parser.add_argument(f"--{name}", type=Path, required=True, help="that data set's folder")
+    sets.add_learnt_folders(parser)
     parser.add_argument("--checkpoints", type=Path, default=Path("results/tissue"))
     parser.add_argument("--out", type=Path, default=PATHOLOGY, help="default: the file in the package")
     args = parser.parse_args()
     args.checkpoints.mkdir(parents=True, exist_ok=True)
 
-    fields = {
-        "consep": sets.consep(args.consep, "train"),
-        "tnbc": sets.tnbc(args.tnbc),
-        "brca": sets.brca(args.brca, "train"),
-        "crops": mosaics(sets.midog_crops(args.crops), np.random.default_rng(0)),
-    }
+    learnt = sets.learnt_from(args)
+    fields = {name: learnt[name] for name in SHARES}
+    fields["crops"] = mosaics(fields["crops"], np.random.default_rng(0))
     sheets = {name: [Sheet.of(field, is_complete=name != "crops") for field in own] for name, own in fields.items()}
     teacher = Teacher([sheet for own in sheets.values() for sheet in own], args.checkpoints / "teacher")
 

@@ -46,17 +46,17 @@ class Lesson(nn.Module):
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    for name in ("consep", "brca", "tnbc", "crops"):
-        parser.add_argument(f"--{name}", type=Path, required=True, help="that data set's folder")
+    sets.add_learnt_folders(parser)
     parser.add_argument("--checkpoints", type=Path, default=Path("results/mitoses"))
     parser.add_argument("--out", type=Path, default=MITOSIS, help="default: the file in the package")
     args = parser.parse_args()
     args.checkpoints.mkdir(parents=True, exist_ok=True)
 
     random = np.random.default_rng(0)
-    tissue = sets.brca(args.brca, "train") + sets.consep(args.consep, "train") + sets.tnbc(args.tnbc)
+    fields = sets.learnt_from(args)
+    tissue = fields["brca"] + fields["consep"] + fields["tnbc"]
     sheets = {
-        "crops": [Sheet.of(field, MPP, True, random) for field in sets.midog_crops(args.crops)],
+        "crops": [Sheet.of(field, MPP, True, random) for field in fields["crops"]],
         "other": [Sheet.of(field, MPP, False, random) for field in tissue],
     }
 
