@@ -1,7 +1,6 @@
 from ._cascade import Cascade as Cascade
 from ._cascade import Screen as Screen
 from ._glass import read_on_glass as read_on_glass
-from ._glass import square_around as square_around
 from ._nuclei import find_nuclei as find_nuclei
 from ._nuclei import finder_identity as finder_identity
 from ._nuclei_shapes import find_shapes as find_shapes

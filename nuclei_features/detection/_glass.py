@@ -14,9 +14,3 @@ def read_on_glass(scaled: Resampled, top: int, left: int, bottom: int, right: in
     pixels = np.full((bottom - top, right - left, 3), 255, np.uint8)
     pixels[inner[0] - top : inner[2] - top, inner[1] - left : inner[3] - left] = scaled.read(*inner)
     return pixels
-
-
-def square_around(point: np.ndarray, side: int) -> tuple[int, int, int, int]:
-    """The region whose pixel (side // 2, side // 2) is at this whole x and y."""
-    left, top = (int(value) - side // 2 for value in point)
-    return top, left, top + side, left + side

@@ -6,9 +6,9 @@ from typing import Annotated
 import numpy as np
 
 from .._records import record
-from ..images import GRID, Image, Region, Resampled, tiles_of, tissue_area, tissue_tiles
+from ..images import GRID, Image, Region, Resampled, square_around, tiles_of, tissue_area, tissue_tiles
 from ..nn import Calibration, PointDetector, Runtime, as_batch
-from ._glass import read_on_glass, square_around
+from ._glass import read_on_glass
 from ._merge import merge_votes
 
 MIRRORS = ((), (3,), (2,), (2, 3))

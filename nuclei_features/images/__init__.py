@@ -8,7 +8,7 @@ from ._pixels import Pixels, Region, read_mirrored
 from ._resample import apply_filter, filter_taps
 from ._rgb import as_rgb
 from ._stored import StoredFile
-from ._tiles import GRID, TILE, tiles_of
+from ._tiles import GRID, TILE, square_around, tiles_of
 from ._tissue import block_side, tissue_area, tissue_blocks, tissue_mask, tissue_mm2, tissue_tiles
 
 __all__ = [
@@ -34,6 +34,7 @@ __all__ = [
     "scale_between",
     "settle_sizes",
     "sizes_for",
+    "square_around",
     "stated_pixel_size",
     "tiles_of",
     "tissue_area",

@@ -25,6 +25,7 @@ from ._pixels import Picture, read_mirrored
 from ._resample import read_resampled, scaled_shape
 from ._rgb import as_rgb
 from ._stored import StoredFile
+from ._tiles import square_around
 
 COARSER = 1.1  # how much coarser than the working pixels a level may be
 
@@ -206,9 +207,8 @@ class Resampled:
         return read_mirrored(read, self.shape, top, left, bottom, right)
 
     def around(self, point: np.ndarray, side: int) -> np.ndarray:
-        """The square whose pixel (side // 2, side // 2) is at these whole coordinates."""
-        left, top = (int(value) - side // 2 for value in point)
-        return self.read(top, left, top + side, left + side)
+        """The pixels of `square_around`."""
+        return self.read(*square_around(point, side))
 
     def to_working(self, points: np.ndarray) -> np.ndarray:
         return (points + 0.5) * self.scale - 0.5

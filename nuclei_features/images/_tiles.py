@@ -3,6 +3,8 @@
 import math
 from itertools import pairwise, product
 
+import numpy as np
+
 from ._pixels import Region
 
 TILE = 768
@@ -17,3 +19,9 @@ def tiles_of(shape: tuple[int, int], size: int = TILE) -> list[Region]:
         n_tiles = min(math.ceil(length / size), cells)
         edges.append([min(GRID * (cells * i // n_tiles), length) for i in range(n_tiles + 1)])
     return [(top, left, bottom, right) for (top, bottom), (left, right) in product(*map(pairwise, edges))]
+
+
+def square_around(point: np.ndarray, side: int) -> Region:
+    """The region whose pixel (side // 2, side // 2) is at this whole x and y."""
+    left, top = (int(value) - side // 2 for value in point)
+    return top, left, top + side, left + side

@@ -8,7 +8,8 @@ import numpy as np
 import torch
 from scipy.spatial import KDTree
 
-from ..detection import read_on_glass, square_around
+from ..detection import read_on_glass
+from ..images import square_around
 from ..training import draw_patches
 from ..views.augment import Changes
 from ._places import Case
