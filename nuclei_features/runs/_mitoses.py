@@ -7,11 +7,12 @@ import pandas as pd
 
 from ..files.pairing import image_files
 from ..mitosis import find_hotspot, mitoses_per_2mm2, write_qupath_hotspot, write_qupath_points, write_submission
-from ._job import Job, Model
+from ._job import Counts, Job, Model
 from ._run import run
 from ._slides import Slide, bare_slides
 
-HOTSPOT = ("mitoses", "tissue_mm2", "left", "top", "right", "bottom")
+WHOLE = ("mitoses", "tissue_mm2", "mitoses_per_2mm2")
+HOTSPOT = {f"hotspot_{field}": field for field in ("mitoses", "tissue_mm2", "left", "top", "right", "bottom")}
 
 
 def detect_mitoses(
@@ -34,7 +35,7 @@ def detect_mitoses(
 
 class Detect(Job):
     command, maker = "mitosis", "detector or threshold"
-    counts = ("mitoses", "tissue_mm2", "mitoses_per_2mm2", *(f"hotspot_{name}" for name in HOTSPOT))
+    counts = (*WHOLE, *HOTSPOT)
     summary = "mitoses.counts.csv"
 
     def __init__(self, detector: Any, threshold: float) -> None:
@@ -46,7 +47,6 @@ class Detect(Job):
         """All candidates, because MIDOG takes those below the threshold too."""
         is_sized = slide.mpp is not None
         (table,) = self._detector.predict([slide.image], threshold=0, mpp=slide.mpp, override_mpp=is_sized)
-        table.attrs["hotspot"] = find_hotspot(slide.image, table, threshold=self._threshold)  # for `count` and `write`
         return table, []
 
     def _mitoses(self, table: pd.DataFrame) -> pd.DataFrame:
@@ -55,10 +55,11 @@ class Detect(Job):
     def count(self, table: pd.DataFrame) -> dict[str, float]:
         density = mitoses_per_2mm2(table, threshold=self._threshold)
         whole = len(self._mitoses(table)), float(table.attrs["tissue_mm2"]), density
-        hottest = (getattr(table.attrs["hotspot"], name) for name in HOTSPOT)
-        return dict(zip(self.counts, (*whole, *hottest), strict=True))
+        return dict(zip(WHOLE, whole, strict=True))
 
-    def write(self, slide: Slide, table: pd.DataFrame, *paths: Path) -> None:
+    def write(self, slide: Slide, table: pd.DataFrame, *paths: Path) -> Counts:
         write_submission(table, paths[0], threshold=self._threshold)
         write_qupath_points(self._mitoses(table), paths[1], threshold=self._threshold)
-        write_qupath_hotspot(table.attrs["hotspot"], paths[2])
+        hotspot = find_hotspot(slide.image, table, threshold=self._threshold)
+        write_qupath_hotspot(hotspot, paths[2])
+        return {column: getattr(hotspot, field) for column, field in HOTSPOT.items()}
