@@ -106,7 +106,7 @@ class NucleiClassifier(ClassifierMixin, Phenotyper):
             self.rule_ = lesson.learn(lesson.features, codes[labelled])
             ease = None
             if self.classifier is None:
-                ease = Ease(self.rule_.scores(lesson.features), self.rule_.scores(lesson.pool))
+                ease = Ease.if_low(self.rule_.scores(lesson.features), self.rule_.scores(lesson.pool))
 
             def predict(train: np.ndarray, test: np.ndarray) -> np.ndarray:
                 own = lesson
@@ -137,7 +137,8 @@ class NucleiClassifier(ClassifierMixin, Phenotyper):
         rows = np.union1d(pool, labelled)
         features = encoded(encoder, take(X, rows))
         own, pooled = (features[np.searchsorted(rows, part)] for part in (labelled, pool))
-        return _Lesson(partial(LinearRule.fitted, FeatureSpace.fitted(pooled), _thinned(pooled)), own, _thinned(pooled))
+        space, thinned = FeatureSpace.fitted(pooled), _thinned(pooled)
+        return _Lesson(partial(LinearRule.fitted, space, thinned), own, thinned)
 
     @available_if(_has_probabilities)
     def predict_proba(self, X: Any) -> np.ndarray:

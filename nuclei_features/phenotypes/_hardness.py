@@ -25,8 +25,14 @@ class Ease:
     def __init__(self, labelled: np.ndarray, pool: np.ndarray) -> None:
         self.labelled, self._pool = _ease(labelled, pool), _ease(pool, pool)
         self.n_classes, self._predicted = pool.shape[1], pool.argmax(axis=1)
-        self.is_low = self._pool.mean() - self.labelled.mean() > EVIDENT * EASE_DEVIATION / np.sqrt(len(labelled))
         self._unseen: list[tuple[np.ndarray, np.ndarray]] = []
+
+    @classmethod
+    def if_low(cls, labelled: np.ndarray, pool: np.ndarray) -> Self | None:
+        """None unless the labelled nuclei are evidently harder than all."""
+        ease = cls(labelled, pool)
+        gap = ease._pool.mean() - ease.labelled.mean()
+        return ease if gap > EVIDENT * EASE_DEVIATION / np.sqrt(len(labelled)) else None
 
     def add_fold(self, rows: np.ndarray, held_out: np.ndarray, pool: np.ndarray, is_unseen: np.ndarray) -> None:
         """Its scores of these labelled `rows` and of the pool, and which of the pool are from images that it lacked."""
@@ -53,9 +59,9 @@ class Correction:
 
     @classmethod
     def needed(cls, known: Ease, is_scored: np.ndarray, predicted: np.ndarray, codes: np.ndarray) -> Self | None:
-        """From the labels' held-out predictions. None unless the labelled nuclei are evidently harder than all."""
+        """From the labels' held-out predictions. None if all are right or all wrong, which gives no curve."""
         ease, predicted, is_right = known.labelled[is_scored], predicted[is_scored], (predicted == codes)[is_scored]
-        if not known.is_low or is_right.all() or not is_right.any():
+        if is_right.all() or not is_right.any():
             return None
         (pool_ease, pool_predicted), n_classes = known.of_pool(), known.n_classes
         curve = LogisticRegression(C=C).fit(ease[:, None], is_right)

@@ -52,7 +52,7 @@ def validate(
 ) -> Validation:
     """`predict(train, test)` learns from some of these labelled rows, and gives the classes of others.
 
-    With their `ease`, which `predict` completes, the scores are corrected if these rows are harder than most.
+    With their `ease`, which `predict` completes, the scores are corrected for their being harder than most.
     """
     unit = "image" if groups is None else "group"
     units = pd.factorize(nuclei.image_names() if groups is None else groups)[0]
