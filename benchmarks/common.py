@@ -17,6 +17,7 @@ from scipy.io import loadmat
 
 import nuclei_features as nf
 
+COMMAND = Path(sys.executable).with_name("nuclei-features")
 RESULTS = Path(__file__).parents[1] / "results"
 
 

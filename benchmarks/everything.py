@@ -9,7 +9,6 @@ import re
 import shutil
 import sys
 import warnings
-from pathlib import Path
 from xml.etree import ElementTree
 
 import matplotlib.pyplot as plt
@@ -26,11 +25,10 @@ import nuclei_features as nf
 from nuclei_features import _cache
 
 from .cases import CASES, prepare
-from .common import RESULTS, in_new_process, parser, report, timed
+from .common import COMMAND, RESULTS, in_new_process, parser, report, timed
 
 FOLDER = RESULTS / "everything"
 OUT = FOLDER / "out"
-COMMAND = Path(sys.executable).with_name("nuclei-features")
 SHORT = {"max_epochs": 1, "max_samples": 2000, "random_state": 0, "verbose": False}
 MPP = 0.25  # of every case, however its images were enlarged
 MOST = 10_000  # rows for what is not meant for a whole slide, or costs the same for each row

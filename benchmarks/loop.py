@@ -5,18 +5,15 @@ cohort  The peak memory of `cluster` on 20 and on 200 slides.
 """
 
 import shutil
-import sys
-from pathlib import Path
 
 import pandas as pd
 
 import nuclei_features as nf
 
-from .common import RESULTS, in_new_process, parser, report, timed
+from .common import COMMAND, RESULTS, in_new_process, parser, report, timed
 from .mosaics import write_mosaic
 
 FOLDER = RESULTS / "loop"
-COMMAND = Path(sys.executable).with_name("nuclei-features")
 NUCLEI_A_SLIDE = 2000  # of the cohort
 
 

@@ -2,13 +2,12 @@
 
 import sys
 import uuid
-from pathlib import Path
 
 import pyarrow.parquet as pq
 
 import nuclei_features as nf
 
-from .common import RESULTS, in_new_process, parser, report
+from .common import COMMAND, RESULTS, in_new_process, parser, report
 from .mosaics import write_mosaic, write_slide
 
 FOLDER = RESULTS / "slides"
@@ -17,9 +16,8 @@ FIT = "import sys, nuclei_features as nf; nf.BTEncoder(verbose=False).fit(nf.rea
 
 def encode(n, encoder, target):
     out = FOLDER / f"out-{uuid.uuid4().hex}"
-    command = Path(sys.executable).with_name("nuclei-features")
     seconds, gib = in_new_process(
-        command, "encode", FOLDER / f"{n}.tif", FOLDER / f"{n}.geojson", "--encoder", encoder, "--out", out, "--quiet"
+        COMMAND, "encode", FOLDER / f"{n}.tif", FOLDER / f"{n}.geojson", "--encoder", encoder, "--out", out, "--quiet"
     )
     report(f"{n:,} nuclei, nuclei/s", pq.read_metadata(out / f"{n}.parquet").num_rows / seconds, at_least=target)
     report("  peak GiB", gib, at_most=2)
@@ -43,8 +41,8 @@ if "bt" in args.parts:
     for n in (100_000, 1_000_000):
         encode(n, FOLDER / "bt.safetensors", 1500)
 if "bare" in args.parts:
-    out, command = FOLDER / f"out-{uuid.uuid4().hex}", Path(sys.executable).with_name("nuclei-features")
-    seconds, gib = in_new_process(command, "encode", FOLDER / "bare.tif", "--out", out, "--quiet")
+    out = FOLDER / f"out-{uuid.uuid4().hex}"
+    seconds, gib = in_new_process(COMMAND, "encode", FOLDER / "bare.tif", "--out", out, "--quiet")
     n_found = pq.read_metadata(out / "bare.parquet").num_rows
     report(f"200 mm² without a segmentation: {n_found:,} nuclei in {seconds:.0f} s, peak GiB", gib, at_most=2)
 if "fit" in args.parts:  # 20 links to the large slide, which are read and cached as 20 different ones
